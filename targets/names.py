@@ -31,15 +31,18 @@ class Names:
         reserved: frozenset[str] = frozenset(),
         is_external: Callable[[Named], bool] = lambda thing: False,
         overloads: bool = False,
+        unnamed: tuple[type[ir.Function], ...] = (),
     ) -> None:
         """`is_external` tells which helpers and constants a linker sees. With `overloads`, the
-        versions of a function of vectors share a name."""
+        versions of a function of vectors share a name. The target itself spells `unnamed` ones."""
         self._overloads = overloads
         self._names: dict[Named, str] = {}
         self._members: dict[Struct, dict[tuple[str, bool], str]] = {}
         self._reserved, self._is_external = reserved, is_external
-        functions = traversal.functions(root)
+        functions = [each for each in traversal.functions(root) if not isinstance(each, unnamed)]
         uses = self._uses = {function: _Uses(function) for function in functions}
+        for use in uses.values():
+            use.outer = {thing: None for thing in use.outer if not isinstance(thing, unnamed)}
         self._used = {name for use in uses.values() for name in use.written} | reserved
         self._foreign = {word for use in uses.values() for word in use.foreign}
         self._used |= self._foreign

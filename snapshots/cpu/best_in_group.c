@@ -38,12 +38,12 @@ static void best_in_group(
         const int i_3 = local_id_2;
         const int v_position = i;
         // group_reduce_better, inlined
-        const vfloat v_value = load_float32_2(&x[i]);
-        store_float32_2(&((float*)scratch_value)[i_3], v_value);
-        store_int32_3(&((int*)scratch_position)[i_3], v_position + iota_vint());
+        const vfloat v_value = load_float32(&x[i]);
+        store_float32(&((float*)scratch_value)[i_3], v_value);
+        store_int32(&((int*)scratch_position)[i_3], v_position + iota_vint());
     }
     // barrier
-    if (0 >= 0 && 0 < 96) {
+    if (0 <= 0 && 0 < 96) {
         float total_value = scratch_value[0];
         int total_position = scratch_position[0];
         for (int k = 1; k < 96 /* min(first + run, items) */; ++k) {
@@ -78,8 +78,8 @@ static void best_in_group(
         const int local_id = lane;
         const int i_2 = local_id;
         // group_reduce_add, inlined
-        const vint v = (load_float32_2(&x[i]) == best_value) & 1;
-        store_int32_3(&((int*)scratch)[i_2], v);
+        const vint v = (load_float32(&x[i]) == best_value) & 1;
+        store_int32(&((int*)scratch)[i_2], v);
     }
     // barrier
     int half_ = 64;
@@ -102,19 +102,14 @@ static void best_in_group(
                 for (int lane = start; lane < split; lane += LANES) {
                     const int local_id = lane;
                     const int i_2 = local_id;
-                    store_int32_3(&((int*)scratch)[i_2],
-                        load_int32_3(&((int*)scratch)[i_2])
-                            + load_int32_3(&((int*)scratch)[i_2 + half_]));
+                    store_int32(&((int*)scratch)[i_2],
+                        load_int32(&((int*)scratch)[i_2])
+                            + load_int32(&((int*)scratch)[i_2 + half_]));
                 }
-                for (int left = end - split; left > 0; left -= LANES) {
-                    const int lane = end - left;
-                    const vint active = iota_vint() < left;
+                for (int lane = split; lane < end; ++lane) {
                     const int local_id = lane;
                     const int i_2 = local_id;
-                    store_int32_masked(&((int*)scratch)[i_2],
-                        load_int32_masked(&((int*)scratch)[i_2], active)
-                            + load_int32_masked(&((int*)scratch)[i_2 + half_], active),
-                        active);
+                    scratch[i_2] += scratch[i_2 + half_];
                 }
             }
             start = end;
@@ -125,7 +120,7 @@ static void best_in_group(
     const int v = scratch[0];
     // barrier
     const int count = v;
-    if (0 >= 0 && 0 < 96) {
+    if (0 <= 0 && 0 < 96) {
         positions[group] = best_position;
         counts[group] = count;
     }

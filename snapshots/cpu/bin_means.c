@@ -30,34 +30,66 @@ static void bin_means(
     #pragma GCC unroll 16
     for (int lane = 0; lane < 32; lane += LANES) {
         for (long long k_base = 0; k_base < bins; k_base += 32) {
-            const long long value = k_base + lane;
-            const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)bins);
-            const vlong mask_1 =
-                (vlong)(value + (iota_vlong() + (long long)(LANES / 2)) < (long long)bins);
-            if (any_vlong(mask_0 | mask_1)) {
+            if (k_base + lane < (long long)bins && k_base + lane + (LANES - 1) < (long long)bins
+                    && k_base + lane < k_base + lane + (LANES - 1)) {
                 const int k = (int)k_base + lane;
-                store_int32_masked(&((int*)counts)[k], splat_vint(0),
-                    pack_vlong_vint(mask_0, mask_1));
-                store_float32_masked(&((float*)sums)[k], splat_vfloat(0.0f),
-                    pack_vlong_vint(mask_0, mask_1));
+                store_int32(&((int*)counts)[k], splat_vint(0));
+                store_float32(&((float*)sums)[k], splat_vfloat(0.0f));
+            } else {
+                const long long value = k_base + lane;
+                const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)bins);
+                const vlong mask_1 =
+                    (vlong)(value + (iota_vlong() + (long long)(LANES / 2)) < (long long)bins);
+                if (any_vlong(mask_0 | mask_1)) {
+                    const int k = (int)k_base + lane;
+                    store_int32_masked(&((int*)counts)[k], splat_vint(0),
+                        pack_vlong_vint(mask_0, mask_1));
+                    store_float32_masked(&((float*)sums)[k], splat_vfloat(0.0f),
+                        pack_vlong_vint(mask_0, mask_1));
+                }
             }
         }
     }
     // barrier
+    #pragma GCC unroll 16
     for (int lane = 0; lane < 32; lane += LANES) {
-        for (long long k_base = 0; k_base < values_shape1; k_base += 4 * 32LL) {
-            const long long value = k_base + 3 * 32LL + lane;
-            const vlong holds_0 = (vlong)(value + iota_vlong() < (long long)values_shape1);
-            const vlong holds_1 =
-                (vlong)(value + (iota_vlong() + (long long)(LANES / 2)) < (long long)values_shape1);
-            const vlong mask_0 = holds_0;
-            const vlong mask_1 = holds_1;
-            if (any_vlong(mask_0 | mask_1)) {
-                for (long long k_round = 0; k_round < 4; ++k_round) {
-                    const int k = (int)(k_base + k_round * 32) + lane;
+        for (long long k_base = 0; k_base < values_shape1; k_base += 32) {
+            if (k_base + lane < (long long)values_shape1
+                    && k_base + lane + (LANES - 1) < (long long)values_shape1
+                    && k_base + lane < k_base + lane + (LANES - 1)) {
+                const int k_2 = (int)k_base + lane;
+                const vint value =
+                    from_end_lanes(load_int32(&labels[row * labels_shape1 + k_2]), bins);
+                vint value_lanes[1];
+                value_lanes[0] = value;
+                #pragma GCC unroll 4
+                for (int l = 0; l < LANES; ++l) {
+                    int value_2 = ((int*)value_lanes)[l];
+                    counts[value_2] += 1;
+                }
+                const vint value_2 =
+                    from_end_lanes(load_int32(&labels[row * labels_shape1 + k_2]), bins);
+                const vfloat value_3 = load_float32(&values[row * values_shape1 + k_2]);
+                vint value_lanes_2[1];
+                value_lanes_2[0] = value_2;
+                vfloat value_lanes_3[1];
+                value_lanes_3[0] = value_3;
+                #pragma GCC unroll 4
+                for (int l = 0; l < LANES; ++l) {
+                    int value_4 = ((int*)value_lanes_2)[l];
+                    float value_5 = ((float*)value_lanes_3)[l];
+                    sums[value_4] += value_5;
+                }
+            } else {
+                const long long value = k_base + lane;
+                const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)values_shape1);
+                const vlong mask_1 = (vlong)(value + (iota_vlong() + (long long)(LANES / 2))
+                    < (long long)values_shape1);
+                if (any_vlong(mask_0 | mask_1)) {
+                    const int k_2 = (int)k_base + lane;
                     const vint value_2 = from_end_lanes(load_int32_masked(&labels[row
                                     * labels_shape1
-                                + k],
+                                + k_2],
                             pack_vlong_vint(mask_0, mask_1)),
                         bins);
                     vint value_lanes[1];
@@ -72,10 +104,10 @@ static void bin_means(
                     }
                     const vint value_3 = from_end_lanes(load_int32_masked(&labels[row
                                     * labels_shape1
-                                + k],
+                                + k_2],
                             pack_vlong_vint(mask_0, mask_1)),
                         bins);
-                    const vfloat value_4 = load_float32_masked(&values[row * values_shape1 + k],
+                    const vfloat value_4 = load_float32_masked(&values[row * values_shape1 + k_2],
                         pack_vlong_vint(mask_0, mask_1));
                     vint value_lanes_2[1];
                     value_lanes_2[0] = value_3;
@@ -92,77 +124,36 @@ static void bin_means(
                     }
                 }
             }
-            const vlong mask_0_2 = ~holds_0;
-            const vlong mask_1_2 = ~holds_1;
-            if (any_vlong(mask_0_2 | mask_1_2)) {
-                for (long long k_round = 0; k_round < 4; ++k_round) {
-                    const long long value_2 = k_base + k_round * 32 + lane;
-                    const vlong mask_0_3 =
-                        mask_0_2 & (vlong)(value_2 + iota_vlong() < (long long)values_shape1);
-                    const vlong mask_1_3 = mask_1_2
-                        & (vlong)(value_2 + (iota_vlong() + (long long)(LANES / 2))
-                            < (long long)values_shape1);
-                    if (any_vlong(mask_0_3 | mask_1_3)) {
-                        const int k = (int)(k_base + k_round * 32) + lane;
-                        const vint value_3 = from_end_lanes(load_int32_masked(&labels[row
-                                        * labels_shape1
-                                    + k],
-                                pack_vlong_vint(mask_0_3, mask_1_3)),
-                            bins);
-                        vint value_lanes[1];
-                        value_lanes[0] = value_3;
-                        unsigned long long active =
-                            bits_vlong(mask_0_3)
-                            | ((unsigned long long)bits_vlong(mask_1_3) << ((LANES / 2) & 63));
-                        while (active != 0u) {
-                            const int l = __builtin_ctzll(active);
-                            active &= active - 1u;
-                            int value_4 = ((int*)value_lanes)[l];
-                            counts[value_4] += 1;
-                        }
-                        const vint value_4 = from_end_lanes(load_int32_masked(&labels[row
-                                        * labels_shape1
-                                    + k],
-                                pack_vlong_vint(mask_0_3, mask_1_3)),
-                            bins);
-                        const vfloat value_5 = load_float32_masked(&values[row * values_shape1 + k],
-                            pack_vlong_vint(mask_0_3, mask_1_3));
-                        vint value_lanes_2[1];
-                        value_lanes_2[0] = value_4;
-                        vfloat value_lanes_3[1];
-                        value_lanes_3[0] = value_5;
-                        unsigned long long active_2 =
-                            bits_vlong(mask_0_3)
-                            | ((unsigned long long)bits_vlong(mask_1_3) << ((LANES / 2) & 63));
-                        while (active_2 != 0u) {
-                            const int l = __builtin_ctzll(active_2);
-                            active_2 &= active_2 - 1u;
-                            int value_6 = ((int*)value_lanes_2)[l];
-                            float value_7 = ((float*)value_lanes_3)[l];
-                            sums[value_6] += value_7;
-                        }
-                    }
-                }
-            }
         }
     }
     // barrier
     #pragma GCC unroll 16
     for (int lane = 0; lane < 32; lane += LANES) {
         for (long long k_base = 0; k_base < bins; k_base += 32) {
-            const long long value = k_base + lane;
-            const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)bins);
-            const vlong mask_1 =
-                (vlong)(value + (iota_vlong() + (long long)(LANES / 2)) < (long long)bins);
-            if (any_vlong(mask_0 | mask_1)) {
-                const int k = (int)k_base + lane;
-                store_float32_masked(&means[row * means_shape1 + k],
-                    load_float32_masked(&((float*)sums)[k], pack_vlong_vint(mask_0, mask_1))
-                        / __builtin_convertvector(max_vint(load_int32_masked(&((int*)counts)[k],
-                                    pack_vlong_vint(mask_0, mask_1)),
+            if (k_base + lane < (long long)bins && k_base + lane + (LANES - 1) < (long long)bins
+                    && k_base + lane < k_base + lane + (LANES - 1)) {
+                const int k_3 = (int)k_base + lane;
+                store_float32(&means[row * means_shape1 + k_3],
+                    load_float32(&((float*)sums)[k_3])
+                        / __builtin_convertvector(max_vint(load_int32(&((int*)counts)[k_3]),
                                 splat_vint(1)),
-                            vfloat),
-                    pack_vlong_vint(mask_0, mask_1));
+                            vfloat));
+            } else {
+                const long long value = k_base + lane;
+                const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)bins);
+                const vlong mask_1 =
+                    (vlong)(value + (iota_vlong() + (long long)(LANES / 2)) < (long long)bins);
+                if (any_vlong(mask_0 | mask_1)) {
+                    const int k_3 = (int)k_base + lane;
+                    store_float32_masked(&means[row * means_shape1 + k_3],
+                        load_float32_masked(&((float*)sums)[k_3], pack_vlong_vint(mask_0, mask_1))
+                            / __builtin_convertvector(
+                                max_vint(load_int32_masked(&((int*)counts)[k_3],
+                                        pack_vlong_vint(mask_0, mask_1)),
+                                    splat_vint(1)),
+                                vfloat),
+                        pack_vlong_vint(mask_0, mask_1));
+                }
             }
         }
     }

@@ -14,28 +14,28 @@ static void bit_counts(
     for (int tmp = 0; tmp < split; tmp += LANES) {
         const int i = first + tmp;
         const vuint word = load_uint32(&words[i]);
-        const vint lane = (i + iota_vint_2()) % 31;
+        const vint lane = (i + iota_vint()) % 31;
         // the set bits below `lane`
         store_int32(&out[i],
             (vint)popcount_vuint(word & (vuint)((splat_vint(1) << (lane & 31)) - 1)));
         store_int32(&out[out_shape1 + i], (vint)clz_vuint(word));
         // an id takes the unsigned type, and wraps with it
         store_int32(&out[2 * out_shape1 + i],
-            (vint)(((word + ((unsigned)i + iota_vuint_2())) >> 28u) & 15u));
+            (vint)(((word + ((unsigned)i + iota_vuint())) >> 28u) & 15u));
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int tmp = count - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = first + tmp;
         const vuint word = load_uint32_masked(&words[i], active);
-        const vint lane = (i + iota_vint_2()) % 31;
+        const vint lane = (i + iota_vint()) % 31;
         // the set bits below `lane`
         store_int32_masked(&out[i],
             (vint)popcount_vuint(word & (vuint)((splat_vint(1) << (lane & 31)) - 1)), active);
         store_int32_masked(&out[out_shape1 + i], (vint)clz_vuint(word), active);
         // an id takes the unsigned type, and wraps with it
         store_int32_masked(&out[2 * out_shape1 + i],
-            (vint)(((word + ((unsigned)i + iota_vuint_2())) >> 28u) & 15u), active);
+            (vint)(((word + ((unsigned)i + iota_vuint())) >> 28u) & 15u), active);
     }
 }
 

@@ -23,24 +23,23 @@ static void blur(
     const int top = group0 * height - RADIUS;
     const int left = group1 * width - RADIUS;
     for (int lane0 = 0; lane0 < 4; ++lane0) {
-        for (int tmp_left = 8; tmp_left > 0; tmp_left -= LANES) {
-            const int lane1 = 8 - tmp_left;
-            const vlong active_0 = (vlong)(iota_vlong_2() < (long long)tmp_left);
-            const vlong active_1 =
-                (vlong)(iota_vlong_2() + (long long)(LANES / 2) < (long long)tmp_left);
-            for (long long k_base = lane0 * 8; k_base < 96;
-                    k_base += 4 * (long long)(height * width)) {
+        for (long long k_base = lane0 * 8; k_base < 96; k_base += 4 * (long long)(height * width)) {
+            for (int tmp_left = 8; tmp_left > 0; tmp_left -= LANES) {
+                const int lane1 = 8 - tmp_left;
+                const vlong active_0 = (vlong)(iota_vlong() < (long long)tmp_left);
+                const vlong active_1 =
+                    (vlong)(iota_vlong() + (long long)(LANES / 2) < (long long)tmp_left);
                 const long long value = k_base + 3 * (long long)(height * width) + lane1;
-                const vlong holds_0 = (vlong)(value + iota_vlong_2() < 96LL);
+                const vlong holds_0 = (vlong)(value + iota_vlong() < 96LL);
                 const vlong holds_1 =
-                    (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2)) < 96LL);
+                    (vlong)(value + (iota_vlong() + (long long)(LANES / 2)) < 96LL);
                 const vlong mask_0 = active_0 & holds_0;
                 const vlong mask_1 = active_1 & holds_1;
-                if (any_vlong_2(mask_0 | mask_1)) {
+                if (any_vlong(mask_0 | mask_1)) {
                     for (long long k_round = 0; k_round < 4; ++k_round) {
                         const int k = (int)(k_base + k_round * (height * width)) + lane1;
-                        const vint py = (k + iota_vint_2()) / 12;
-                        const vint px = (k + iota_vint_2()) % 12;
+                        const vint py = (k + iota_vint()) / 12;
+                        const vint px = (k + iota_vint()) % 12;
                         const vint y = min_vint(max_vint(top + py, splat_vint(0)),
                             splat_vint(image_shape0 - 1));
                         const vint x = min_vint(max_vint(left + px, splat_vint(0)),
@@ -69,16 +68,16 @@ static void blur(
                 }
                 const vlong mask_0_2 = active_0 & ~holds_0;
                 const vlong mask_1_2 = active_1 & ~holds_1;
-                if (any_vlong_2(mask_0_2 | mask_1_2)) {
+                if (any_vlong(mask_0_2 | mask_1_2)) {
                     for (long long k_round = 0; k_round < 4; ++k_round) {
                         const long long value_2 = k_base + k_round * (height * width) + lane1;
-                        const vlong mask_0_3 = mask_0_2 & (vlong)(value_2 + iota_vlong_2() < 96LL);
+                        const vlong mask_0_3 = mask_0_2 & (vlong)(value_2 + iota_vlong() < 96LL);
                         const vlong mask_1_3 = mask_1_2
-                            & (vlong)(value_2 + (iota_vlong_2() + (long long)(LANES / 2)) < 96LL);
-                        if (any_vlong_2(mask_0_3 | mask_1_3)) {
+                            & (vlong)(value_2 + (iota_vlong() + (long long)(LANES / 2)) < 96LL);
+                        if (any_vlong(mask_0_3 | mask_1_3)) {
                             const int k = (int)(k_base + k_round * (height * width)) + lane1;
-                            const vint py = (k + iota_vint_2()) / 12;
-                            const vint px = (k + iota_vint_2()) % 12;
+                            const vint py = (k + iota_vint()) / 12;
+                            const vint px = (k + iota_vint()) % 12;
                             const vint y = min_vint(max_vint(top + py, splat_vint(0)),
                                 splat_vint(image_shape0 - 1));
                             const vint x = min_vint(max_vint(left + px, splat_vint(0)),
@@ -114,12 +113,11 @@ static void blur(
     for (int lane0 = 0; lane0 < 4; ++lane0) {
         for (int tmp_left = 8; tmp_left > 0; tmp_left -= LANES) {
             const int lane1 = 8 - tmp_left;
-            const vint active = iota_vint_2() < tmp_left;
+            const vint active = iota_vint() < tmp_left;
             const int y = group0 * 4 + lane0;
             const int x = group1 * 8 + lane1;
-            const vint mask =
-                active & ~(-(int)(y >= out_shape0) | (x + iota_vint_2() >= out_shape1));
-            if (any_vint_2(mask)) {
+            const vint mask = active & ~(-(int)(y >= out_shape0) | (x + iota_vint() >= out_shape1));
+            if (any_vint(mask)) {
                 vfloat total = splat_vfloat(0.0f);
                 for (int dy = 0; dy < 2 * RADIUS + 1; ++dy) {
                     total = total

@@ -68,7 +68,7 @@ static void bound_points(
         store_float32(&((float*)scratch_f1_f1)[i_2], v_1_1);
     }
     // barrier
-    if (0 >= 0 && 0 < 64) {
+    if (0 <= 0 && 0 < 64) {
         float total_0_0 = scratch_f0_f0[0];
         float total_0_1 = scratch_f0_f1[0];
         float total_1_0 = scratch_f1_f0[0];
@@ -111,7 +111,7 @@ static void bound_points(
     const float box_0_f1 = reduced_0_1;
     const float box_1_f0 = reduced_1_0;
     const float box_1_f1 = reduced_1_1;
-    if (0 >= 0 && 0 < 64) {
+    if (0 <= 0 && 0 < 64) {
         const int lane = 0;
         const int p = group * 64 + lane;
         // group_broadcast, inlined
@@ -146,7 +146,7 @@ static void bound_points(
         store_float32(&((float*)scratch_f1)[local_id], v_1_2);
     }
     // barrier
-    if (0 >= 0 && 0 < 64) {
+    if (0 <= 0 && 0 < 64) {
         float total_0 = scratch_f0[0];
         float total_1 = scratch_f1[0];
         for (int k = 1; k < 64 /* min(first + run, items) */; ++k) {

@@ -59,10 +59,9 @@ static inline float atomic_max_float32(float* place, float value)
 }
 
 // A negative index counts from the end.
-static inline vint from_end_lanes(vint index, int length)
+static inline int from_end(int index, int length)
 {
-    const vint result = select_vint(index < 0, index + length, index);
-    return result;
+    return index < 0 ? index + length : index;
 }
 
 // Keeps a sum from being fused with this value, so that it rounds as an atomic one does.
@@ -82,149 +81,36 @@ static void bucket_statistics(
     float* restrict table, int table_shape1,
     int first, int count, bool owns_table)
 {
-    const int split = count - (count & (LANES - 1));
-    for (int lane = 0; lane < split; lane += LANES) {
+    #pragma GCC unroll 4
+    for (int lane = 0; lane < count; ++lane) {
         const int i = first + lane;
-        const vint bucket = load_int32_3(&buckets[i]);
-        const vfloat value = load_float32_3(&values[i]);
-        const vint tmp = from_end_lanes(bucket, table_shape1);
-        vint value_lanes[1];
-        value_lanes[0] = tmp;
-        vfloat value_lanes_2[1];
-        value_lanes_2[0] = value;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int tmp_value = ((int*)value_lanes)[l];
-            float value_2 = ((float*)value_lanes_2)[l];
-            if (owns_table) {
-                table[tmp_value] += settled_float32(value_2);
-            } else {
-                atomic_add_float32(&table[tmp_value], value_2);
-            }
+        const int bucket = buckets[i];
+        const float value = values[i];
+        if (owns_table) {
+            table[from_end(bucket, table_shape1)] += settled_float32(value);
+        } else {
+            atomic_add_float32(&table[from_end(bucket, table_shape1)], value);
         }
-        const vint tmp_2 = table_shape1 + from_end_lanes(bucket, table_shape1);
-        vint value_lanes_3[1];
-        value_lanes_3[0] = tmp_2;
-        vfloat value_lanes_4[1];
-        value_lanes_4[0] = value;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int tmp_value = ((int*)value_lanes_3)[l];
-            float value_2 = ((float*)value_lanes_4)[l];
-            if (owns_table) {
-                table[tmp_value] -= settled_float32(value_2);
-            } else {
-                atomic_sub_float32(&table[tmp_value], value_2);
-            }
+        if (owns_table) {
+            table[table_shape1 + from_end(bucket, table_shape1)] -= settled_float32(value);
+        } else {
+            atomic_sub_float32(&table[table_shape1 + from_end(bucket, table_shape1)], value);
         }
-        const vint tmp_3 = 2 * table_shape1 + from_end_lanes(bucket, table_shape1);
-        vint value_lanes_5[1];
-        value_lanes_5[0] = tmp_3;
-        vfloat value_lanes_6[1];
-        value_lanes_6[0] = value;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int tmp_value = ((int*)value_lanes_5)[l];
-            float value_2 = ((float*)value_lanes_6)[l];
-            if (owns_table) {
-                table[tmp_value] = value_2 < table[tmp_value] || (bool)__builtin_isnan(value_2)
-                    ? value_2 : table[tmp_value];
-            } else {
-                atomic_min_float32(&table[tmp_value], value_2);
-            }
+        if (owns_table) {
+            table[2 * table_shape1 + from_end(bucket, table_shape1)] =
+                value < table[2 * table_shape1 + from_end(bucket, table_shape1)]
+                    || (bool)__builtin_isnan(value)
+                ? value : table[2 * table_shape1 + from_end(bucket, table_shape1)];
+        } else {
+            atomic_min_float32(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
         }
-        const vint tmp_4 = 3 * table_shape1 + from_end_lanes(bucket, table_shape1);
-        vint value_lanes_7[1];
-        value_lanes_7[0] = tmp_4;
-        vfloat value_lanes_8[1];
-        value_lanes_8[0] = value;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int tmp_value = ((int*)value_lanes_7)[l];
-            float value_2 = ((float*)value_lanes_8)[l];
-            if (owns_table) {
-                table[tmp_value] = value_2 > table[tmp_value] || (bool)__builtin_isnan(value_2)
-                    ? value_2 : table[tmp_value];
-            } else {
-                atomic_max_float32(&table[tmp_value], value_2);
-            }
-        }
-    }
-    for (int left = count - split; left > 0; left -= LANES) {
-        const int lane = count - left;
-        const vint active = iota_vint() < left;
-        const int i = first + lane;
-        const vint bucket = load_int32_masked(&buckets[i], active);
-        const vfloat value = load_float32_masked(&values[i], active);
-        const vint tmp = from_end_lanes(bucket, table_shape1);
-        vint value_lanes[1];
-        value_lanes[0] = tmp;
-        vfloat value_lanes_2[1];
-        value_lanes_2[0] = value;
-        unsigned long long active_2 = bits_vint(active);
-        while (active_2 != 0u) {
-            const int l = __builtin_ctzll(active_2);
-            active_2 &= active_2 - 1u;
-            int tmp_value = ((int*)value_lanes)[l];
-            float value_2 = ((float*)value_lanes_2)[l];
-            if (owns_table) {
-                table[tmp_value] += settled_float32(value_2);
-            } else {
-                atomic_add_float32(&table[tmp_value], value_2);
-            }
-        }
-        const vint tmp_2 = table_shape1 + from_end_lanes(bucket, table_shape1);
-        vint value_lanes_3[1];
-        value_lanes_3[0] = tmp_2;
-        vfloat value_lanes_4[1];
-        value_lanes_4[0] = value;
-        unsigned long long active_3 = bits_vint(active);
-        while (active_3 != 0u) {
-            const int l = __builtin_ctzll(active_3);
-            active_3 &= active_3 - 1u;
-            int tmp_value = ((int*)value_lanes_3)[l];
-            float value_2 = ((float*)value_lanes_4)[l];
-            if (owns_table) {
-                table[tmp_value] -= settled_float32(value_2);
-            } else {
-                atomic_sub_float32(&table[tmp_value], value_2);
-            }
-        }
-        const vint tmp_3 = 2 * table_shape1 + from_end_lanes(bucket, table_shape1);
-        vint value_lanes_5[1];
-        value_lanes_5[0] = tmp_3;
-        vfloat value_lanes_6[1];
-        value_lanes_6[0] = value;
-        unsigned long long active_4 = bits_vint(active);
-        while (active_4 != 0u) {
-            const int l = __builtin_ctzll(active_4);
-            active_4 &= active_4 - 1u;
-            int tmp_value = ((int*)value_lanes_5)[l];
-            float value_2 = ((float*)value_lanes_6)[l];
-            if (owns_table) {
-                table[tmp_value] = value_2 < table[tmp_value] || (bool)__builtin_isnan(value_2)
-                    ? value_2 : table[tmp_value];
-            } else {
-                atomic_min_float32(&table[tmp_value], value_2);
-            }
-        }
-        const vint tmp_4 = 3 * table_shape1 + from_end_lanes(bucket, table_shape1);
-        vint value_lanes_7[1];
-        value_lanes_7[0] = tmp_4;
-        vfloat value_lanes_8[1];
-        value_lanes_8[0] = value;
-        unsigned long long active_5 = bits_vint(active);
-        while (active_5 != 0u) {
-            const int l = __builtin_ctzll(active_5);
-            active_5 &= active_5 - 1u;
-            int tmp_value = ((int*)value_lanes_7)[l];
-            float value_2 = ((float*)value_lanes_8)[l];
-            if (owns_table) {
-                table[tmp_value] = value_2 > table[tmp_value] || (bool)__builtin_isnan(value_2)
-                    ? value_2 : table[tmp_value];
-            } else {
-                atomic_max_float32(&table[tmp_value], value_2);
-            }
+        if (owns_table) {
+            table[3 * table_shape1 + from_end(bucket, table_shape1)] =
+                value > table[3 * table_shape1 + from_end(bucket, table_shape1)]
+                    || (bool)__builtin_isnan(value)
+                ? value : table[3 * table_shape1 + from_end(bucket, table_shape1)];
+        } else {
+            atomic_max_float32(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
         }
     }
 }

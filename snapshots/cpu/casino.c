@@ -8,7 +8,7 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
@@ -34,10 +34,14 @@ static inline void philox_lanes(
     vuint c = pack_vulong_vuint(stream_0, stream_1);
     vuint d = pack_vulong_vuint(stream_0 >> 32ULL, stream_1 >> 32ULL);
     for (long long _ = 0; _ < 10; ++_) {
-        const vulong first_0 = widen_vuint_vulong_0(a) * 0xD2511F53ULL;
-        const vulong first_1 = widen_vuint_vulong_1(a) * 0xD2511F53ULL;
-        const vulong second_0 = widen_vuint_vulong_0(c) * 0xCD9E8D57ULL;
-        const vulong second_1 = widen_vuint_vulong_1(c) * 0xCD9E8D57ULL;
+        const vulong first_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(a), splat_vulong(0xD2511F53ULL));
+        const vulong first_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(a), splat_vulong(0xD2511F53ULL));
+        const vulong second_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(c), splat_vulong(0xCD9E8D57ULL));
+        const vulong second_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(c), splat_vulong(0xCD9E8D57ULL));
         a = pack_vulong_vuint(second_0 >> 32ULL, second_1 >> 32ULL) ^ b ^ key0;
         b = pack_vulong_vuint(second_0, second_1);
         c = pack_vulong_vuint(first_0 >> 32ULL, first_1 >> 32ULL) ^ d ^ key1;
@@ -64,7 +68,7 @@ static inline bool rarely(bool condition)
 static inline vfloat log_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -105,7 +109,7 @@ static inline vfloat log_float32_lanes(vfloat x, vint active)
         vfloat result = natural_result;
         const vint mask = active & ~((1.1754944e-38f <= x) & (x < __builtin_inff()));
         if (rarely(any_vint(mask))) {
-            result = select_vfloat_2(mask, splat_vfloat(-__builtin_inff()), result);
+            result = select_vfloat(mask, splat_vfloat(-__builtin_inff()), result);
             const vint mask_2 = mask & (x != 0.0f);
             if (rarely(any_vint(mask_2))) {
                 vfloat tmp_result_2 = splat_vfloat(0.0f);
@@ -123,7 +127,7 @@ static inline vfloat log_float32_lanes(vfloat x, vint active)
                     ((float*)result_lanes)[l] = tmp_result_3;
                 }
                 tmp_result_2 = result_lanes[0];
-                result = select_vfloat_2(mask_2, tmp_result_2, result);
+                result = select_vfloat(mask_2, tmp_result_2, result);
             }
         }
         tmp_result = result;
@@ -173,12 +177,12 @@ static void casino(
             vuint result_1_3 = splat_vuint(0u);
             vuint result_0_4 = splat_vuint(0u);
             vuint result_1_4 = splat_vuint(0u);
-            philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong_2(),
-                rng_stream + (iota_vulong_2() + (unsigned long long)(LANES / 2)), &result_0,
+            philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong(),
+                rng_stream + (iota_vulong() + (unsigned long long)(LANES / 2)), &result_0,
                 &result_0_2, &result_0_3, &result_0_4);
             philox_lanes(rng_seed, rng_counter,
-                rng_stream + (iota_vulong_2() + (unsigned long long)LANES),
-                rng_stream + (iota_vulong_2() + (unsigned long long)(3 * LANES / 2)), &result_1,
+                rng_stream + (iota_vulong() + (unsigned long long)LANES),
+                rng_stream + (iota_vulong() + (unsigned long long)(3 * LANES / 2)), &result_1,
                 &result_1_2, &result_1_3, &result_1_4);
             philox_result_0_0 = result_0;
             philox_result_0_1 = result_1;
@@ -244,12 +248,12 @@ static void casino(
                     vuint result_1_3 = splat_vuint(0u);
                     vuint result_0_4 = splat_vuint(0u);
                     vuint result_1_4 = splat_vuint(0u);
-                    philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong_2(),
-                        rng_stream + (iota_vulong_2() + (unsigned long long)(LANES / 2)), &result_0,
+                    philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong(),
+                        rng_stream + (iota_vulong() + (unsigned long long)(LANES / 2)), &result_0,
                         &result_0_2, &result_0_3, &result_0_4);
                     philox_lanes(rng_seed, rng_counter,
-                        rng_stream + (iota_vulong_2() + (unsigned long long)LANES),
-                        rng_stream + (iota_vulong_2() + (unsigned long long)(3 * LANES / 2)),
+                        rng_stream + (iota_vulong() + (unsigned long long)LANES),
+                        rng_stream + (iota_vulong() + (unsigned long long)(3 * LANES / 2)),
                         &result_1, &result_1_2, &result_1_3, &result_1_4);
                     philox_result_0_0 = result_0;
                     philox_result_0_1 = result_1;
@@ -298,10 +302,8 @@ static void casino(
                 const vint mask_0 = ~holds_0;
                 const vint mask_1 = ~holds_1;
                 if (any_vint(mask_0 | mask_1)) {
-                    chosen_0 =
-                        select_vfloat_2(mask_0, -log_float32_lanes(level_0, mask_0), chosen_0);
-                    chosen_1 =
-                        select_vfloat_2(mask_1, -log_float32_lanes(level_1, mask_1), chosen_1);
+                    chosen_0 = select_vfloat(mask_0, -log_float32_lanes(level_0, mask_0), chosen_0);
+                    chosen_1 = select_vfloat(mask_1, -log_float32_lanes(level_1, mask_1), chosen_1);
                 }
                 const vfloat energy_0 = chosen_0;
                 const vfloat energy_1 = chosen_1;
@@ -325,12 +327,12 @@ static void casino(
                     vuint result_1_3 = splat_vuint(0u);
                     vuint result_0_4 = splat_vuint(0u);
                     vuint result_1_4 = splat_vuint(0u);
-                    philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong_2(),
-                        rng_stream + (iota_vulong_2() + (unsigned long long)(LANES / 2)), &result_0,
+                    philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong(),
+                        rng_stream + (iota_vulong() + (unsigned long long)(LANES / 2)), &result_0,
                         &result_0_2, &result_0_3, &result_0_4);
                     philox_lanes(rng_seed, rng_counter,
-                        rng_stream + (iota_vulong_2() + (unsigned long long)LANES),
-                        rng_stream + (iota_vulong_2() + (unsigned long long)(3 * LANES / 2)),
+                        rng_stream + (iota_vulong() + (unsigned long long)LANES),
+                        rng_stream + (iota_vulong() + (unsigned long long)(3 * LANES / 2)),
                         &result_1, &result_1_2, &result_1_3, &result_1_4);
                     philox_result_0_0 = result_0;
                     philox_result_0_1 = result_1;
@@ -385,18 +387,18 @@ static void casino(
                 const vfloat cosine_0 = sqrt_vfloat(1.0f - sine_0 * sine_0);
                 const vfloat cosine_1 = sqrt_vfloat(1.0f - sine_1 * sine_1);
                 const vfloat radius_0_2 =
-                    select_vfloat_2((word_0_4 & 0x80000000u) != 0u, -radius_0, radius_0);
+                    select_vfloat((word_0_4 & 0x80000000u) != 0u, -radius_0, radius_0);
                 const vfloat radius_1_2 =
-                    select_vfloat_2((word_1_4 & 0x80000000u) != 0u, -radius_1, radius_1);
+                    select_vfloat((word_1_4 & 0x80000000u) != 0u, -radius_1, radius_1);
                 rng_spare_0 =
-                    radius_0_2 * select_vfloat_2((word_0_4 & 0x40000000u) != 0u, cosine_0, sine_0);
+                    radius_0_2 * select_vfloat((word_0_4 & 0x40000000u) != 0u, cosine_0, sine_0);
                 rng_spare_1 =
-                    radius_1_2 * select_vfloat_2((word_1_4 & 0x40000000u) != 0u, cosine_1, sine_1);
+                    radius_1_2 * select_vfloat((word_1_4 & 0x40000000u) != 0u, cosine_1, sine_1);
                 rng_has_spare = true;
                 drawn_normal_0 =
-                    radius_0_2 * select_vfloat_2((word_0_4 & 0x40000000u) != 0u, sine_0, cosine_0);
+                    radius_0_2 * select_vfloat((word_0_4 & 0x40000000u) != 0u, sine_0, cosine_0);
                 drawn_normal_1 =
-                    radius_1_2 * select_vfloat_2((word_1_4 & 0x40000000u) != 0u, sine_1, cosine_1);
+                    radius_1_2 * select_vfloat((word_1_4 & 0x40000000u) != 0u, sine_1, cosine_1);
             }
             wealth_0 = wealth_0 + (0.01f + 0.1f * drawn_normal_0);
             wealth_1 = wealth_1 + (0.01f + 0.1f * drawn_normal_1);
@@ -428,14 +430,14 @@ static void casino(
                 vuint result_0_4 = splat_vuint(0u);
                 vuint result_1_4 = splat_vuint(0u);
                 if (any_vint(live_0)) {
-                    philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong_2(),
-                        rng_stream + (iota_vulong_2() + (unsigned long long)(LANES / 2)), &result_0,
+                    philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong(),
+                        rng_stream + (iota_vulong() + (unsigned long long)(LANES / 2)), &result_0,
                         &result_0_2, &result_0_3, &result_0_4);
                 }
                 if (any_vint(live_1)) {
                     philox_lanes(rng_seed, rng_counter,
-                        rng_stream + (iota_vulong_2() + (unsigned long long)LANES),
-                        rng_stream + (iota_vulong_2() + (unsigned long long)(3 * LANES / 2)),
+                        rng_stream + (iota_vulong() + (unsigned long long)LANES),
+                        rng_stream + (iota_vulong() + (unsigned long long)(3 * LANES / 2)),
                         &result_1, &result_1_2, &result_1_3, &result_1_4);
                 }
                 philox_result_0_0 = result_0;
@@ -467,21 +469,25 @@ static void casino(
             rng_words_left -= 1;
             const vuint word_0_3 = rng_word0_0;
             const vuint word_1_3 = rng_word0_1;
-            const vulong product_0 = widen_vuint_vulong_0(word_0_3) * 6ULL;
-            const vulong product_1 = widen_vuint_vulong_1(word_0_3) * 6ULL;
-            const vulong product_2 = widen_vuint_vulong_0(word_1_3) * 6ULL;
-            const vulong product_3 = widen_vuint_vulong_1(word_1_3) * 6ULL;
+            const vulong product_0 =
+                narrow_product_vulong(widen_vuint_vulong_0(word_0_3), splat_vulong(6u));
+            const vulong product_1 =
+                narrow_product_vulong(widen_vuint_vulong_1(word_0_3), splat_vulong(6u));
+            const vulong product_2 =
+                narrow_product_vulong(widen_vuint_vulong_0(word_1_3), splat_vulong(6u));
+            const vulong product_3 =
+                narrow_product_vulong(widen_vuint_vulong_1(word_1_3), splat_vulong(6u));
             const vuint fraction_0 = pack_vulong_vuint(product_0, product_1);
             const vuint fraction_1 = pack_vulong_vuint(product_2, product_3);
             const unsigned value = (~6u + 1u) % 6u;
             const vint mask_0 = live_0 & ((fraction_0 >= 6u) | (fraction_0 >= value));
             const vint mask_1 = live_1 & ((fraction_1 >= 6u) | (fraction_1 >= value));
-            drawn_below_0 = select_vuint_2(mask_0,
+            drawn_below_0 = select_vuint(mask_0,
                 pack_vulong_vuint(product_0 >> 32ULL, product_1 >> 32ULL), drawn_below_0);
-            drawn_below_1 = select_vuint_2(mask_1,
+            drawn_below_1 = select_vuint(mask_1,
                 pack_vulong_vuint(product_2 >> 32ULL, product_3 >> 32ULL), drawn_below_1);
-            returned_0 = select_vint_2(mask_0, splat_vint(-1), returned_0);
-            returned_1 = select_vint_2(mask_1, splat_vint(-1), returned_1);
+            returned_0 = select_vint(mask_0, splat_vint(-1), returned_0);
+            returned_1 = select_vint(mask_1, splat_vint(-1), returned_1);
             vint mask_0_2 = live_0 & returned_0;
             vint mask_1_2 = live_1 & returned_1;
             live_0 = live_0 & ~mask_0_2;
@@ -495,15 +501,15 @@ static void casino(
         const vlong gamble_result_1_2 = 1LL + widen_vuint_vlong_0(drawn_below_1);
         const vlong gamble_result_1_3 = 1LL + widen_vuint_vlong_1(drawn_below_1);
         float* at = &wealth[i];
-        store_float32_3(at, gamble_result_0_0);
-        store_float32_3(&at[LANES], gamble_result_0_1);
+        store_float32(at, gamble_result_0_0);
+        store_float32(&at[LANES], gamble_result_0_1);
         int* at_2 = &throws[i];
-        store_int32_3(at_2, pack_vlong_vint(gamble_result_1_0, gamble_result_1_1));
-        store_int32_3(&at_2[LANES], pack_vlong_vint(gamble_result_1_2, gamble_result_1_3));
+        store_int32(at_2, pack_vlong_vint(gamble_result_1_0, gamble_result_1_1));
+        store_int32(&at_2[LANES], pack_vlong_vint(gamble_result_1_2, gamble_result_1_3));
     }
     for (long long left = count - split; left > 0; left -= (long long)LANES) {
         const long long lane = count - left;
-        const vint active = iota_vint_2() < (int)min_int64(left, 16);
+        const vint active = iota_vint() < (int)min_int64(left, 16);
         const long long i = first + lane;
         const unsigned long long rng_seed = (unsigned long long)seed;
         const unsigned long long rng_stream = (unsigned long long)i;
@@ -527,9 +533,9 @@ static void casino(
             vuint result_2 = splat_vuint(0u);
             vuint result_3 = splat_vuint(0u);
             vuint result_4 = splat_vuint(0u);
-            philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong_2(),
-                rng_stream + (iota_vulong_2() + (unsigned long long)(LANES / 2)), &result,
-                &result_2, &result_3, &result_4);
+            philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong(),
+                rng_stream + (iota_vulong() + (unsigned long long)(LANES / 2)), &result, &result_2,
+                &result_3, &result_4);
             philox_result_0 = result;
             philox_result_1 = result_2;
             philox_result_2 = result_3;
@@ -569,8 +575,8 @@ static void casino(
                     vuint result_2 = splat_vuint(0u);
                     vuint result_3 = splat_vuint(0u);
                     vuint result_4 = splat_vuint(0u);
-                    philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong_2(),
-                        rng_stream + (iota_vulong_2() + (unsigned long long)(LANES / 2)), &result,
+                    philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong(),
+                        rng_stream + (iota_vulong() + (unsigned long long)(LANES / 2)), &result,
                         &result_2, &result_3, &result_4);
                     philox_result_0 = result;
                     philox_result_1 = result_2;
@@ -599,7 +605,7 @@ static void casino(
                 chosen = rest + 0.5f * rest * rest;
                 const vint mask = active & ~holds;
                 if (any_vint(mask)) {
-                    chosen = select_vfloat_2(mask, -log_float32_lanes(level, mask), chosen);
+                    chosen = select_vfloat(mask, -log_float32_lanes(level, mask), chosen);
                 }
                 const vfloat energy = chosen;
                 const vfloat radius = sqrt_vfloat(2.0f * energy);
@@ -613,8 +619,8 @@ static void casino(
                     vuint result_2 = splat_vuint(0u);
                     vuint result_3 = splat_vuint(0u);
                     vuint result_4 = splat_vuint(0u);
-                    philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong_2(),
-                        rng_stream + (iota_vulong_2() + (unsigned long long)(LANES / 2)), &result,
+                    philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong(),
+                        rng_stream + (iota_vulong() + (unsigned long long)(LANES / 2)), &result,
                         &result_2, &result_3, &result_4);
                     philox_result_0 = result;
                     philox_result_1 = result_2;
@@ -644,11 +650,10 @@ static void casino(
                 const vfloat sine = angle + angle * z * series;
                 const vfloat cosine = sqrt_vfloat(1.0f - sine * sine);
                 const vfloat radius_2 =
-                    select_vfloat_2((word_4 & 0x80000000u) != 0u, -radius, radius);
-                rng_spare = radius_2 * select_vfloat_2((word_4 & 0x40000000u) != 0u, cosine, sine);
+                    select_vfloat((word_4 & 0x80000000u) != 0u, -radius, radius);
+                rng_spare = radius_2 * select_vfloat((word_4 & 0x40000000u) != 0u, cosine, sine);
                 rng_has_spare = true;
-                drawn_normal =
-                    radius_2 * select_vfloat_2((word_4 & 0x40000000u) != 0u, sine, cosine);
+                drawn_normal = radius_2 * select_vfloat((word_4 & 0x40000000u) != 0u, sine, cosine);
             }
             wealth_2 = wealth_2 + (0.01f + 0.1f * drawn_normal);
         }
@@ -667,8 +672,8 @@ static void casino(
                 vuint result_2 = splat_vuint(0u);
                 vuint result_3 = splat_vuint(0u);
                 vuint result_4 = splat_vuint(0u);
-                philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong_2(),
-                    rng_stream + (iota_vulong_2() + (unsigned long long)(LANES / 2)), &result,
+                philox_lanes(rng_seed, rng_counter, rng_stream + iota_vulong(),
+                    rng_stream + (iota_vulong() + (unsigned long long)(LANES / 2)), &result,
                     &result_2, &result_3, &result_4);
                 philox_result_0 = result;
                 philox_result_1 = result_2;
@@ -687,13 +692,15 @@ static void casino(
             }
             rng_words_left -= 1;
             const vuint word_3 = rng_word0;
-            const vulong product_0 = widen_vuint_vulong_0(word_3) * 6ULL;
-            const vulong product_1 = widen_vuint_vulong_1(word_3) * 6ULL;
+            const vulong product_0 =
+                narrow_product_vulong(widen_vuint_vulong_0(word_3), splat_vulong(6u));
+            const vulong product_1 =
+                narrow_product_vulong(widen_vuint_vulong_1(word_3), splat_vulong(6u));
             const vuint fraction = pack_vulong_vuint(product_0, product_1);
             const vint mask = live & ((fraction >= 6u) | (fraction >= (~6u + 1u) % 6u));
-            drawn_below = select_vuint_2(mask,
+            drawn_below = select_vuint(mask,
                 pack_vulong_vuint(product_0 >> 32ULL, product_1 >> 32ULL), drawn_below);
-            returned = select_vint_2(mask, splat_vint(-1), returned);
+            returned = select_vint(mask, splat_vint(-1), returned);
             vint mask_2 = live & returned;
             live = live & ~mask_2;
             if (!any_vint(live)) break;

@@ -9,13 +9,6 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
-// The smaller, or NaN if either is.
-static inline vfloat minimum_lanes(vfloat a, vfloat b)
-{
-    const vfloat result = select_vfloat((a < b) | (a != a), a, b);
-    return result;
-}
-
 static inline vfloat dot_lanes(vfloat a_0, vfloat a_1, vfloat a_2, float b_0, float b_1, float b_2)
 {
     const vfloat result = a_0 * b_0 + a_1 * b_1 + a_2 * b_2;
@@ -76,18 +69,22 @@ static void cast_rays(
             const float centre_0 = (&spheres[sphere_start])[0];
             const float centre_1 = (&spheres[sphere_start])[1];
             const float centre_2 = (&spheres[sphere_start])[2];
-            nearest_0 = minimum_lanes(nearest_0,
-                hit_distance_lanes(direction_0_0, direction_1_0, direction_2_0, centre_0, centre_1,
-                    centre_2, (&spheres[sphere_start])[3], splat_vint(-1)));
-            nearest_1 = minimum_lanes(nearest_1,
-                hit_distance_lanes(direction_0_1, direction_1_1, direction_2_1, centre_0, centre_1,
-                    centre_2, (&spheres[sphere_start])[3], splat_vint(-1)));
-            nearest_2 = minimum_lanes(nearest_2,
-                hit_distance_lanes(direction_0_2, direction_1_2, direction_2_2, centre_0, centre_1,
-                    centre_2, (&spheres[sphere_start])[3], splat_vint(-1)));
-            nearest_3 = minimum_lanes(nearest_3,
-                hit_distance_lanes(direction_0_3, direction_1_3, direction_2_3, centre_0, centre_1,
-                    centre_2, (&spheres[sphere_start])[3], splat_vint(-1)));
+            const vfloat value_0 = hit_distance_lanes(direction_0_0, direction_1_0, direction_2_0,
+                centre_0, centre_1, centre_2, (&spheres[sphere_start])[3], splat_vint(-1));
+            const vfloat value_1 = hit_distance_lanes(direction_0_1, direction_1_1, direction_2_1,
+                centre_0, centre_1, centre_2, (&spheres[sphere_start])[3], splat_vint(-1));
+            const vfloat value_2 = hit_distance_lanes(direction_0_2, direction_1_2, direction_2_2,
+                centre_0, centre_1, centre_2, (&spheres[sphere_start])[3], splat_vint(-1));
+            const vfloat value_3 = hit_distance_lanes(direction_0_3, direction_1_3, direction_2_3,
+                centre_0, centre_1, centre_2, (&spheres[sphere_start])[3], splat_vint(-1));
+            nearest_0 =
+                select_vfloat(nearest_0 != nearest_0, nearest_0, min_vfloat(nearest_0, value_0));
+            nearest_1 =
+                select_vfloat(nearest_1 != nearest_1, nearest_1, min_vfloat(nearest_1, value_1));
+            nearest_2 =
+                select_vfloat(nearest_2 != nearest_2, nearest_2, min_vfloat(nearest_2, value_2));
+            nearest_3 =
+                select_vfloat(nearest_3 != nearest_3, nearest_3, min_vfloat(nearest_3, value_3));
         }
         float* at_4 = &depths[i];
         store_float32(at_4, nearest_0);
@@ -108,9 +105,9 @@ static void cast_rays(
             const float centre_0 = (&spheres[sphere_start])[0];
             const float centre_1 = (&spheres[sphere_start])[1];
             const float centre_2 = (&spheres[sphere_start])[2];
-            nearest = minimum_lanes(nearest,
-                hit_distance_lanes(direction_0, direction_1, direction_2, centre_0, centre_1,
-                    centre_2, (&spheres[sphere_start])[3], active));
+            const vfloat value = hit_distance_lanes(direction_0, direction_1, direction_2, centre_0,
+                centre_1, centre_2, (&spheres[sphere_start])[3], active);
+            nearest = select_vfloat(nearest != nearest, nearest, min_vfloat(nearest, value));
         }
         store_float32_masked(&depths[i], nearest, active);
     }

@@ -51,7 +51,7 @@ static inline void merge_sum_uint32(unsigned* restrict array, const unsigned* co
 // A negative index counts from the end.
 static inline vint from_end_lanes(vint index, int length)
 {
-    const vint result = select_vint_2(index < 0, index + length, index);
+    const vint result = select_vint(index < 0, index + length, index);
     return result;
 }
 
@@ -86,8 +86,8 @@ static void claim_cells(
         const vint mask = old == 0u;
         if (any_vint(mask)) {
             const unsigned operand = 1u;
-            subtotal_lanes = select_vuint_2(mask, subtotal_lanes + operand, subtotal_lanes);
-            reached_lanes = select_vint_2(mask, splat_vint(1), reached_lanes);
+            subtotal_lanes = select_vuint(mask, subtotal_lanes + operand, subtotal_lanes);
+            reached_lanes = select_vint(mask, splat_vint(1), reached_lanes);
             const vint value_2 = from_end_lanes(cell, prices_shape0);
             vfloat old_2 = splat_vfloat(0.0f);
             vint value_lanes_2[1];
@@ -143,8 +143,8 @@ static void claim_cells(
         const vint mask = active & (old == 0u);
         if (any_vint(mask)) {
             const unsigned operand = 1u;
-            subtotal_lanes = select_vuint_2(mask, subtotal_lanes + operand, subtotal_lanes);
-            reached_lanes = select_vint_2(mask, splat_vint(1), reached_lanes);
+            subtotal_lanes = select_vuint(mask, subtotal_lanes + operand, subtotal_lanes);
+            reached_lanes = select_vint(mask, splat_vint(1), reached_lanes);
             const vint value_2 = from_end_lanes(cell, prices_shape0);
             vfloat old_2 = splat_vfloat(0.0f);
             vint value_lanes_2[1];
@@ -182,7 +182,7 @@ static void claim_cells(
     #pragma GCC unroll 4
     while (distance > 1) {
         distance >>= 1;
-        const vuint value = permute_vuint_2(folded, folded, iota_vint() ^ distance);
+        const vuint value = permute_vuint(folded, folded, iota_vint() ^ distance);
         const vuint value_2 = folded + value;
         folded = value_2;
     }
@@ -192,7 +192,7 @@ static void claim_cells(
     #pragma GCC unroll 4
     while (distance_2 > 1) {
         distance_2 >>= 1;
-        const vint value = permute_vint_2(folded_2, folded_2, iota_vint() ^ distance_2);
+        const vint value = permute_vint(folded_2, folded_2, iota_vint() ^ distance_2);
         const vint value_2 = folded_2 | value;
         folded_2 = value_2;
     }

@@ -32,10 +32,10 @@ static void classify(
         grade = select_vint(mask_5, select_vint(reading < 50, splat_vint(3), splat_vint(4)), grade);
         const vint mask_6 = grade != 2;
         if (any_vint(mask_6)) {
-            store_int8_masked(&grades[i], (grade << 24) >> 24, mask_6);
+            store_int8_masked(&grades[i], grade, mask_6);
         }
         // `and` and `or` give one of their operands, not a bool.
-        store_int32_3(&values[i],
+        store_int32(&values[i],
             select_vint(reading != 0, reading,
                 select_vint(i + iota_vint() != 0, splat_vint(fallback), i + iota_vint())));
     }
@@ -59,7 +59,7 @@ static void classify(
         grade = select_vint(mask_5, select_vint(reading < 50, splat_vint(3), splat_vint(4)), grade);
         const vint mask_6 = active & (grade != 2);
         if (any_vint(mask_6)) {
-            store_int8_masked(&grades[i], (grade << 24) >> 24, mask_6);
+            store_int8_masked(&grades[i], grade, mask_6);
         }
         // `and` and `or` give one of their operands, not a bool.
         store_int32_masked(&values[i],

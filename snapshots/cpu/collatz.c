@@ -13,10 +13,10 @@ static void collatz(unsigned short* restrict lengths, int first, int count)
     for (int lane = 0; lane < split; lane += 4 * LANES) {
         const int i = first + lane;
         const int value = i + 1;
-        const vint value_0 = value + iota_vint_2();
-        const vint value_1 = value + (iota_vint_2() + LANES);
-        const vint value_2 = value + (iota_vint_2() + 2 * LANES);
-        const vint value_3 = value + (iota_vint_2() + 3 * LANES);
+        const vint value_0 = value + iota_vint();
+        const vint value_1 = value + (iota_vint() + LANES);
+        const vint value_2 = value + (iota_vint() + 2 * LANES);
+        const vint value_3 = value + (iota_vint() + 3 * LANES);
         vlong n_0 = widen_vint_vlong_0(value_0);
         vlong n_1 = widen_vint_vlong_1(value_0);
         vlong n_2 = widen_vint_vlong_0(value_1);
@@ -79,17 +79,17 @@ static void collatz(unsigned short* restrict lengths, int first, int count)
             length_7 = select_vlong(live_7, length_7 + 1LL, length_7);
         }
         unsigned short* at = &lengths[i];
-        store_uint16(at, pack_vlong_vint(length_0, length_1) & 65535);
-        store_uint16(&at[LANES], pack_vlong_vint(length_2, length_3) & 65535);
-        store_uint16(&at[2 * LANES], pack_vlong_vint(length_4, length_5) & 65535);
-        store_uint16(&at[3 * LANES], pack_vlong_vint(length_6, length_7) & 65535);
+        store_uint16(at, pack_vlong_vint(length_0, length_1));
+        store_uint16(&at[LANES], pack_vlong_vint(length_2, length_3));
+        store_uint16(&at[2 * LANES], pack_vlong_vint(length_4, length_5));
+        store_uint16(&at[3 * LANES], pack_vlong_vint(length_6, length_7));
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int lane = count - left;
-        const vlong active_0 = (vlong)(iota_vlong_2() < (long long)left);
-        const vlong active_1 = (vlong)(iota_vlong_2() + (long long)(LANES / 2) < (long long)left);
+        const vlong active_0 = (vlong)(iota_vlong() < (long long)left);
+        const vlong active_1 = (vlong)(iota_vlong() + (long long)(LANES / 2) < (long long)left);
         const int i = first + lane;
-        const vint value = i + 1 + iota_vint_2();
+        const vint value = i + 1 + iota_vint();
         vlong n_0 = widen_vint_vlong_0(value);
         vlong n_1 = widen_vint_vlong_1(value);
         vlong length_0 = splat_vlong(0);
@@ -107,7 +107,7 @@ static void collatz(unsigned short* restrict lengths, int first, int count)
             length_0 = select_vlong(live_0, length_0 + 1LL, length_0);
             length_1 = select_vlong(live_1, length_1 + 1LL, length_1);
         }
-        store_uint16_masked(&lengths[i], pack_vlong_vint(length_0, length_1) & 65535,
+        store_uint16_masked(&lengths[i], pack_vlong_vint(length_0, length_1),
             pack_vlong_vint(active_0, active_1));
     }
 }

@@ -56,28 +56,32 @@ static void compact_by_ballot(
         const int i = group * 70 + tmp;
         const int position = tmp;
         vint chosen = splat_vint(0);
-        const vint holds = i + iota_vint() < x_shape0;
-        const vint mask = holds;
-        if (any_vint(mask)) {
-            chosen = load_float32_masked(&x[i], mask) > 0.0f;
+        if (i < x_shape0 && i + (LANES - 1) < x_shape0 && i < i + (LANES - 1)) {
+            chosen = load_float32(&x[i]) > 0.0f;
+        } else {
+            const vint holds = i + iota_vint() < x_shape0;
+            const vint mask = holds;
+            if (any_vint(mask)) {
+                chosen = select_vint(mask, load_float32_masked(&x[i], mask) > 0.0f, chosen);
+            }
+            const vint mask_2 = ~holds;
+            chosen = select_vint(mask_2, splat_vint(0), chosen);
         }
-        const vint mask_2 = ~holds;
-        chosen = select_vint(mask_2, splat_vint(0), chosen);
-        store_uint8_3(&((unsigned char*)keep)[tmp], chosen & 1);
+        store_uint8(&((unsigned char*)keep)[tmp], chosen & 1);
         // subgroup_reduce_or_uint64, inlined
-        const vint tmp_2 = load_uint8_3(&((unsigned char*)keep)[tmp]) != 0;
+        const vint tmp_2 = load_uint8(&((unsigned char*)keep)[tmp]) != 0;
         const vint tmp_3 = (tmp + iota_vint()) % 32;
         unsigned long long* at = &((unsigned long long*)value)[tmp];
-        store_uint64_3(at,
+        store_uint64(at,
             (vulong)(widen_vint_vlong_0(tmp_2) & (vlong)splat_vulong(1u))
                 << (widen_vint_vulong_0(tmp_3) & 63ULL));
-        store_uint64_3(&at[LANES / 2],
+        store_uint64(&at[LANES / 2],
             (vulong)(widen_vint_vlong_1(tmp_2) & (vlong)splat_vulong(1u))
                 << (widen_vint_vulong_1(tmp_3) & 63ULL));
         unsigned long long* at_2 = &((unsigned long long*)value)[tmp];
         unsigned long long* at_3 = &((unsigned long long*)lanes_uint64)[position];
-        store_uint64_3(at_3, load_uint64_3(at_2));
-        store_uint64_3(&at_3[LANES / 2], load_uint64_3(&at_2[LANES / 2]));
+        store_uint64(at_3, load_uint64(at_2));
+        store_uint64(&at_3[LANES / 2], load_uint64(&at_2[LANES / 2]));
     }
     for (int left = 70 - split; left > 0; left -= LANES) {
         const int tmp = 70 - left;
@@ -209,16 +213,11 @@ static void compact_by_ballot(
         for (int tmp = tmp_start_2; tmp < split_2; tmp += LANES) {
             const unsigned long long tmp_2 = lanes_uint64[quotient * 32];
             unsigned long long* at = &((unsigned long long*)combined)[tmp];
-            store_uint64_3(at, splat_vulong(tmp_2));
-            store_uint64_3(&at[LANES / 2], splat_vulong(tmp_2));
+            store_uint64(at, splat_vulong(tmp_2));
+            store_uint64(&at[LANES / 2], splat_vulong(tmp_2));
         }
-        for (int left = end - split_2; left > 0; left -= LANES) {
-            const int tmp = end - left;
-            const vint active = iota_vint() < left;
-            const unsigned long long tmp_2 = lanes_uint64[quotient * 32];
-            unsigned long long* at = &((unsigned long long*)combined)[tmp];
-            store_uint64_masked(at, splat_vulong(tmp_2), widen_vint_vlong_0(active));
-            store_uint64_masked(&at[LANES / 2], splat_vulong(tmp_2), widen_vint_vlong_1(active));
+        for (int tmp = split_2; tmp < end; ++tmp) {
+            combined[tmp] = lanes_uint64[quotient * 32];
         }
         tmp_start_2 = end;
     }
@@ -229,8 +228,8 @@ static void compact_by_ballot(
         const int position_2 = tmp;
         unsigned long long* at = &((unsigned long long*)combined)[tmp];
         unsigned long long* at_2 = &((unsigned long long*)votes)[tmp];
-        store_uint64_3(at_2, load_uint64_3(at));
-        store_uint64_3(&at_2[LANES / 2], load_uint64_3(&at[LANES / 2]));
+        store_uint64(at_2, load_uint64(at));
+        store_uint64(&at_2[LANES / 2], load_uint64(&at[LANES / 2]));
         vint start_2 = splat_vint(0);
         const vint mask = lane_3 == 0;
         if (any_vint(mask)) {
@@ -238,24 +237,30 @@ static void compact_by_ballot(
             const vint tmp_2 = pack_vulong_vint(popcount_vulong(load_uint64_masked(at_3,
                     widen_vint_vlong_0(mask))),
                 popcount_vulong(load_uint64_masked(&at_3[LANES / 2], widen_vint_vlong_1(mask))));
+            vint before = splat_vint(0);
+            _Alignas(64) int together[1];
+            together[0] = 0;
+            vint before_lanes[1];
+            before_lanes[0] = before;
             vint value_lanes[1];
             value_lanes[0] = tmp_2;
-            vint start_lanes[1];
-            start_lanes[0] = start_2;
             unsigned long long active = bits_vint(mask);
             while (active != 0u) {
                 const int l = __builtin_ctzll(active);
                 active &= active - 1u;
+                int before_2 = ((int*)before_lanes)[l];
                 int tmp_value = ((int*)value_lanes)[l];
-                int start_3 = ((int*)start_lanes)[l];
-                start_3 = __atomic_fetch_add(count, tmp_value, __ATOMIC_RELAXED);
-                ((int*)start_lanes)[l] = start_3;
+                before_2 = together[0];
+                together[0] += tmp_value;
+                ((int*)before_lanes)[l] = before_2;
             }
-            start_2 = start_lanes[0];
+            before = before_lanes[0];
+            const int old = __atomic_fetch_add(count, together[0], __ATOMIC_RELAXED);
+            start_2 = select_vint(mask, old + before, start_2);
         }
         // shuffle_int32, inlined
-        store_int32_3(&((int*)lanes_int32)[position_2], start_2);
-        store_int32_3(&((int*)start)[tmp], start_2);
+        store_int32(&((int*)lanes_int32)[position_2], start_2);
+        store_int32(&((int*)start)[tmp], start_2);
     }
     for (int left = 70 - split_2; left > 0; left -= LANES) {
         const int tmp = 70 - left;
@@ -276,20 +281,26 @@ static void compact_by_ballot(
             const vint tmp_2 = pack_vulong_vint(popcount_vulong(load_uint64_masked(at_3,
                     widen_vint_vlong_0(mask))),
                 popcount_vulong(load_uint64_masked(&at_3[LANES / 2], widen_vint_vlong_1(mask))));
+            vint before = splat_vint(0);
+            _Alignas(64) int together[1];
+            together[0] = 0;
+            vint before_lanes[1];
+            before_lanes[0] = before;
             vint value_lanes[1];
             value_lanes[0] = tmp_2;
-            vint start_lanes[1];
-            start_lanes[0] = start_2;
             unsigned long long active_2 = bits_vint(mask);
             while (active_2 != 0u) {
                 const int l = __builtin_ctzll(active_2);
                 active_2 &= active_2 - 1u;
+                int before_2 = ((int*)before_lanes)[l];
                 int tmp_value = ((int*)value_lanes)[l];
-                int start_3 = ((int*)start_lanes)[l];
-                start_3 = __atomic_fetch_add(count, tmp_value, __ATOMIC_RELAXED);
-                ((int*)start_lanes)[l] = start_3;
+                before_2 = together[0];
+                together[0] += tmp_value;
+                ((int*)before_lanes)[l] = before_2;
             }
-            start_2 = start_lanes[0];
+            before = before_lanes[0];
+            const int old = __atomic_fetch_add(count, together[0], __ATOMIC_RELAXED);
+            start_2 = select_vint(mask, old + before, start_2);
         }
         // shuffle_int32, inlined
         store_int32_masked(&((int*)lanes_int32)[position_2], start_2, active);
@@ -321,7 +332,7 @@ static void compact_by_ballot(
                 chosen =
                     select_vint(mask_2, load_int32_masked(&((int*)start)[tmp], mask_2), chosen);
             }
-            store_int32_3(&((int*)moved)[tmp], chosen);
+            store_int32(&((int*)moved)[tmp], chosen);
         }
         for (int left = end - split_3; left > 0; left -= LANES) {
             const int tmp = end - left;
@@ -358,8 +369,8 @@ static void compact_by_ballot(
         for (int tmp = tmp_start_4; tmp < split_3; tmp += LANES) {
             const int lane_2 = tmp + offset;
             const int i = group * 70 + tmp;
-            const vint start_2 = load_int32_3(&((int*)moved)[tmp]);
-            const vint mask = load_uint8_3(&((unsigned char*)keep)[tmp]) != 0;
+            const vint start_2 = load_int32(&((int*)moved)[tmp]);
+            const vint mask = load_uint8(&((unsigned char*)keep)[tmp]) != 0;
             if (any_vint(mask)) {
                 unsigned long long* at = &((unsigned long long*)votes)[tmp];
                 const vint tmp_2 = lane_2 + iota_vint();

@@ -26,9 +26,9 @@ static void compose_maps(
             const int lane1 = 14 - left;
             const vint active = iota_vint() < left;
             const int i = lane0 * 14 + lane1;
-            const int local_id0_3 = lane0;
-            const int local_id1_3 = lane1;
-            const int i_2 = local_id0_3 * 14 + local_id1_3;
+            const int local_id0 = lane0;
+            const int local_id1 = lane1;
+            const int i_2 = local_id0 * 14 + local_id1;
             store_uint32_masked(&((unsigned*)f_0)[lane0 * 14 + lane1],
                 load_uint32_masked(&scale[g * scale_shape1 + i], active), active);
             store_uint32_masked(&((unsigned*)f_1)[lane0 * 14 + lane1],
@@ -42,20 +42,36 @@ static void compose_maps(
     }
     // barrier
     for (int lane0 = 0; lane0 < 5; ++lane0) {
-        if (0 - lane0 * 14 >= 0 && 0 - lane0 * 14 < 14) {
-            unsigned total_0 = scratch_f0[0];
-            unsigned total_1 = scratch_f1[0];
-            for (int k = 1; k < 70 /* min(first + run, items) */; ++k) {
-                // compose, inlined
-                const unsigned f_0_2 = total_0;
-                const unsigned f_1_2 = total_1;
-                const unsigned g_0 = scratch_f0[k];
-                const unsigned g_1 = scratch_f1[k];
-                total_0 = f_0_2 * g_0;
-                total_1 = f_1_2 * g_0 + g_1;
+        for (int left = 14; left > 0; left -= LANES) {
+            const int lane1 = 14 - left;
+            const vint active = iota_vint() < left;
+            const int local_id0 = lane0;
+            const int local_id1 = lane1;
+            const int i_2 = local_id0 * 14 + local_id1;
+            const vint mask = active & (i_2 + iota_vint() == 0);
+            if (any_vint(mask)) {
+                unsigned total_0 = scratch_f0[0];
+                unsigned total_1 = scratch_f1[0];
+                for (int k = 1; k < 70 /* min(first + run, items) */; ++k) {
+                    // compose, inlined
+                    const unsigned f_0_2 = total_0;
+                    const unsigned f_1_2 = total_1;
+                    const unsigned g_0 = scratch_f0[k];
+                    const unsigned g_1 = scratch_f1[k];
+                    total_0 = f_0_2 * g_0;
+                    total_1 = f_1_2 * g_0 + g_1;
+                }
+                unsigned long long active_2 = bits_vint(mask);
+                while (active_2 != 0u) {
+                    active_2 &= active_2 - 1u;
+                    scratch_f0[0] = total_0;
+                }
+                unsigned long long active_3 = bits_vint(mask);
+                while (active_3 != 0u) {
+                    active_3 &= active_3 - 1u;
+                    scratch_f1[0] = total_1;
+                }
             }
-            scratch_f0[0] = total_0;
-            scratch_f1[0] = total_1;
         }
     }
     // barrier
@@ -67,33 +83,49 @@ static void compose_maps(
             const int lane1 = 14 - left;
             const vint active = iota_vint() < left;
             const int i = lane0 * 14 + lane1;
-            const int local_id0 = lane0;
-            const int local_id1 = lane1;
-            const int i_2 = local_id0 * 14 + local_id1;
+            const int local_id0_2 = lane0;
+            const int local_id1_2 = lane1;
+            const int i_3 = local_id0_2 * 14 + local_id1_2;
             store_uint32_masked(&out[g * out_shape2 + i], splat_vuint(reduced_1), active);
             // group_scan_compose, inlined
             // scan_runs, inlined
-            store_uint32_masked(&((unsigned*)scratch_f0)[i_2],
+            store_uint32_masked(&((unsigned*)scratch_f0)[i_3],
                 load_uint32_masked(&((unsigned*)f_0)[lane0 * 14 + lane1], active), active);
-            store_uint32_masked(&((unsigned*)scratch_f1)[i_2],
+            store_uint32_masked(&((unsigned*)scratch_f1)[i_3],
                 load_uint32_masked(&((unsigned*)f_1)[lane0 * 14 + lane1], active), active);
         }
     }
     // barrier
     for (int lane0 = 0; lane0 < 5; ++lane0) {
-        if (0 - lane0 * 14 >= 0 && 0 - lane0 * 14 < 14) {
-            unsigned total_0 = scratch_f0[0];
-            unsigned total_1 = scratch_f1[0];
-            for (int k = 1; k < 70 /* min(first + run, items) */; ++k) {
-                // compose, inlined
-                const unsigned f_0_2 = total_0;
-                const unsigned f_1_2 = total_1;
-                const unsigned g_0 = scratch_f0[k];
-                const unsigned g_1 = scratch_f1[k];
-                total_0 = f_0_2 * g_0;
-                total_1 = f_1_2 * g_0 + g_1;
-                scratch_f0[k] = total_0;
-                scratch_f1[k] = total_1;
+        for (int left = 14; left > 0; left -= LANES) {
+            const int lane1 = 14 - left;
+            const vint active = iota_vint() < left;
+            const int local_id0_2 = lane0;
+            const int local_id1_2 = lane1;
+            const int i_3 = local_id0_2 * 14 + local_id1_2;
+            const vint mask = active & (i_3 + iota_vint() == 0);
+            if (any_vint(mask)) {
+                unsigned total_0 = scratch_f0[0];
+                unsigned total_1 = scratch_f1[0];
+                for (int k = 1; k < 70 /* min(first + run, items) */; ++k) {
+                    // compose, inlined
+                    const unsigned f_0_2 = total_0;
+                    const unsigned f_1_2 = total_1;
+                    const unsigned g_0 = scratch_f0[k];
+                    const unsigned g_1 = scratch_f1[k];
+                    total_0 = f_0_2 * g_0;
+                    total_1 = f_1_2 * g_0 + g_1;
+                    unsigned long long active_2 = bits_vint(mask);
+                    while (active_2 != 0u) {
+                        active_2 &= active_2 - 1u;
+                        scratch_f0[k] = total_0;
+                    }
+                    unsigned long long active_3 = bits_vint(mask);
+                    while (active_3 != 0u) {
+                        active_3 &= active_3 - 1u;
+                        scratch_f1[k] = total_1;
+                    }
+                }
             }
         }
     }
@@ -102,11 +134,11 @@ static void compose_maps(
         for (int left = 14; left > 0; left -= LANES) {
             const int lane1 = 14 - left;
             const vint active = iota_vint() < left;
-            const int local_id0 = lane0;
-            const int local_id1 = lane1;
-            const int i_2 = local_id0 * 14 + local_id1;
+            const int local_id0_2 = lane0;
+            const int local_id1_2 = lane1;
+            const int i_5 = local_id0_2 * 14 + local_id1_2;
             store_uint32_masked(&((unsigned*)v_1)[lane0 * 14 + lane1],
-                load_uint32_masked(&((unsigned*)scratch_f1)[i_2], active), active);
+                load_uint32_masked(&((unsigned*)scratch_f1)[i_5], active), active);
         }
     }
     // barrier
@@ -115,36 +147,52 @@ static void compose_maps(
             const int lane1 = 14 - left;
             const vint active = iota_vint() < left;
             const int i = lane0 * 14 + lane1;
-            const int local_id0_2 = lane0;
-            const int local_id1_2 = lane1;
-            const int i_2 = local_id0_2 * 14 + local_id1_2;
+            const int local_id0_3 = lane0;
+            const int local_id1_3 = lane1;
+            const int i_4 = local_id0_3 * 14 + local_id1_3;
             const vuint scanned_1 =
                 load_uint32_masked(&((unsigned*)v_1)[lane0 * 14 + lane1], active);
             store_uint32_masked(&out[(out_shape1 + g) * out_shape2 + i], scanned_1, active);
             // group_exclusive_scan_compose, inlined
             store_uint32_masked(&((unsigned*)init_1)[lane0 * 14 + lane1], splat_vuint(5u), active);
             // scan_runs, inlined
-            store_uint32_masked(&((unsigned*)scratch_f0)[i_2],
+            store_uint32_masked(&((unsigned*)scratch_f0)[i_4],
                 load_uint32_masked(&((unsigned*)f_0)[lane0 * 14 + lane1], active), active);
-            store_uint32_masked(&((unsigned*)scratch_f1)[i_2],
+            store_uint32_masked(&((unsigned*)scratch_f1)[i_4],
                 load_uint32_masked(&((unsigned*)f_1)[lane0 * 14 + lane1], active), active);
         }
     }
     // barrier
     for (int lane0 = 0; lane0 < 5; ++lane0) {
-        if (0 - lane0 * 14 >= 0 && 0 - lane0 * 14 < 14) {
-            unsigned total_0 = scratch_f0[0];
-            unsigned total_1 = scratch_f1[0];
-            for (int k = 1; k < 70 /* min(first + run, items) */; ++k) {
-                // compose, inlined
-                const unsigned f_0_2 = total_0;
-                const unsigned f_1_2 = total_1;
-                const unsigned g_0 = scratch_f0[k];
-                const unsigned g_1 = scratch_f1[k];
-                total_0 = f_0_2 * g_0;
-                total_1 = f_1_2 * g_0 + g_1;
-                scratch_f0[k] = total_0;
-                scratch_f1[k] = total_1;
+        for (int left = 14; left > 0; left -= LANES) {
+            const int lane1 = 14 - left;
+            const vint active = iota_vint() < left;
+            const int local_id0_3 = lane0;
+            const int local_id1_3 = lane1;
+            const int i_4 = local_id0_3 * 14 + local_id1_3;
+            const vint mask = active & (i_4 + iota_vint() == 0);
+            if (any_vint(mask)) {
+                unsigned total_0 = scratch_f0[0];
+                unsigned total_1 = scratch_f1[0];
+                for (int k = 1; k < 70 /* min(first + run, items) */; ++k) {
+                    // compose, inlined
+                    const unsigned f_0_2 = total_0;
+                    const unsigned f_1_2 = total_1;
+                    const unsigned g_0 = scratch_f0[k];
+                    const unsigned g_1 = scratch_f1[k];
+                    total_0 = f_0_2 * g_0;
+                    total_1 = f_1_2 * g_0 + g_1;
+                    unsigned long long active_2 = bits_vint(mask);
+                    while (active_2 != 0u) {
+                        active_2 &= active_2 - 1u;
+                        scratch_f0[k] = total_0;
+                    }
+                    unsigned long long active_3 = bits_vint(mask);
+                    while (active_3 != 0u) {
+                        active_3 &= active_3 - 1u;
+                        scratch_f1[k] = total_1;
+                    }
+                }
             }
         }
     }
@@ -154,15 +202,15 @@ static void compose_maps(
             const int lane1 = 14 - left;
             const vint active = iota_vint() < left;
             vuint init_1_2 = load_uint32_masked(&((unsigned*)init_1)[lane0 * 14 + lane1], active);
-            const int local_id0_2 = lane0;
-            const int local_id1_2 = lane1;
-            const int i_2 = local_id0_2 * 14 + local_id1_2;
-            const vint mask = active & (i_2 + iota_vint() > 0);
+            const int local_id0_3 = lane0;
+            const int local_id1_3 = lane1;
+            const int i_5 = local_id0_3 * 14 + local_id1_3;
+            const vint mask = active & (i_5 + iota_vint() > 0);
             if (any_vint(mask)) {
                 // compose, inlined
                 const vuint f_1_2 = init_1_2;
-                const vuint g_0 = load_uint32_masked(&((unsigned*)scratch_f0)[i_2 - 1], mask);
-                const vuint g_1 = load_uint32_masked(&((unsigned*)scratch_f1)[i_2 - 1], mask);
+                const vuint g_0 = load_uint32_masked(&((unsigned*)scratch_f0)[i_5 - 1], mask);
+                const vuint g_1 = load_uint32_masked(&((unsigned*)scratch_f1)[i_5 - 1], mask);
                 init_1_2 = select_vuint(mask, f_1_2 * g_0 + g_1, init_1_2);
             }
             store_uint32_masked(&((unsigned*)init_1)[lane0 * 14 + lane1], init_1_2, active);

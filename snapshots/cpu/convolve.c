@@ -24,10 +24,8 @@ static void convolve(
     for (int lane3 = 0; lane3 < split; lane3 += LANES) {
         store_float32(&((float*)total)[lane3], splat_vfloat(0.0f));
     }
-    for (int left = count - split; left > 0; left -= LANES) {
-        const int lane3 = count - left;
-        const vint active = iota_vint() < left;
-        store_float32_masked(&((float*)total)[lane3], splat_vfloat(0.0f), active);
+    for (int lane3 = split; lane3 < count; ++lane3) {
+        total[lane3] = 0.0f;
     }
     for (int c = 0; c < filters_shape1; ++c) {
         const int split_2 = count - (count & (LANES - 1));

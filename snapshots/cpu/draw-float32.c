@@ -8,7 +8,7 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
@@ -28,10 +28,14 @@ static inline void philox_lanes(
     vuint c = splat_vuint(0u);
     vuint d = splat_vuint((unsigned)(0ULL >> 32));
     for (int _ = 0; _ < 10; ++_) {
-        const vulong first_0 = widen_vuint_vulong_0(a) * 0xD2511F53ULL;
-        const vulong first_1 = widen_vuint_vulong_1(a) * 0xD2511F53ULL;
-        const vulong second_0 = widen_vuint_vulong_0(c) * 0xCD9E8D57ULL;
-        const vulong second_1 = widen_vuint_vulong_1(c) * 0xCD9E8D57ULL;
+        const vulong first_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(a), splat_vulong(0xD2511F53ULL));
+        const vulong first_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(a), splat_vulong(0xD2511F53ULL));
+        const vulong second_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(c), splat_vulong(0xCD9E8D57ULL));
+        const vulong second_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(c), splat_vulong(0xCD9E8D57ULL));
         a = pack_vulong_vuint(second_0 >> 32ULL, second_1 >> 32ULL) ^ b ^ key0;
         b = pack_vulong_vuint(second_0, second_1);
         c = pack_vulong_vuint(first_0 >> 32ULL, first_1 >> 32ULL) ^ d ^ key1;
@@ -67,10 +71,14 @@ static inline void philox_lanes_2(
     vuint c = splat_vuint(1u);
     vuint d = splat_vuint((unsigned)(1ULL >> 32));
     for (int _ = 0; _ < 10; ++_) {
-        const vulong first_0 = widen_vuint_vulong_0(a) * 0xD2511F53ULL;
-        const vulong first_1 = widen_vuint_vulong_1(a) * 0xD2511F53ULL;
-        const vulong second_0 = widen_vuint_vulong_0(c) * 0xCD9E8D57ULL;
-        const vulong second_1 = widen_vuint_vulong_1(c) * 0xCD9E8D57ULL;
+        const vulong first_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(a), splat_vulong(0xD2511F53ULL));
+        const vulong first_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(a), splat_vulong(0xD2511F53ULL));
+        const vulong second_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(c), splat_vulong(0xCD9E8D57ULL));
+        const vulong second_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(c), splat_vulong(0xCD9E8D57ULL));
         a = pack_vulong_vuint(second_0 >> 32ULL, second_1 >> 32ULL) ^ b ^ key0;
         b = pack_vulong_vuint(second_0, second_1);
         c = pack_vulong_vuint(first_0 >> 32ULL, first_1 >> 32ULL) ^ d ^ key1;
@@ -107,10 +115,14 @@ static inline void philox_lanes_3(
     vuint c = splat_vuint(2u);
     vuint d = splat_vuint((unsigned)(2ULL >> 32));
     for (int _ = 0; _ < 10; ++_) {
-        const vulong first_0 = widen_vuint_vulong_0(a) * 0xD2511F53ULL;
-        const vulong first_1 = widen_vuint_vulong_1(a) * 0xD2511F53ULL;
-        const vulong second_0 = widen_vuint_vulong_0(c) * 0xCD9E8D57ULL;
-        const vulong second_1 = widen_vuint_vulong_1(c) * 0xCD9E8D57ULL;
+        const vulong first_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(a), splat_vulong(0xD2511F53ULL));
+        const vulong first_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(a), splat_vulong(0xD2511F53ULL));
+        const vulong second_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(c), splat_vulong(0xCD9E8D57ULL));
+        const vulong second_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(c), splat_vulong(0xCD9E8D57ULL));
         a = pack_vulong_vuint(second_0 >> 32ULL, second_1 >> 32ULL) ^ b ^ key0;
         b = pack_vulong_vuint(second_0, second_1);
         c = pack_vulong_vuint(first_0 >> 32ULL, first_1 >> 32ULL) ^ d ^ key1;
@@ -133,7 +145,7 @@ static inline bool rarely(bool condition)
 static inline vfloat log_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -203,7 +215,7 @@ static inline vfloat log_float32_lanes(vfloat x, vint active)
 static inline vfloat cos_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -299,15 +311,15 @@ static void draw(
     for (int lane = 0; lane < split; lane += LANES) {
         const int i = first + lane;
         const vint value = i + iota_vint();
-        store_uint32_3(&bits[i],
+        store_uint32(&bits[i],
             random_bits_lanes((unsigned long long)seed, widen_vint_vulong_0(value),
                 widen_vint_vulong_1(value)));
         const vint value_2 = i + iota_vint();
-        store_float32_3(&uniform_[i],
+        store_float32(&uniform_[i],
             random_uniform_lanes((unsigned long long)seed, widen_vint_vulong_0(value_2),
                 widen_vint_vulong_1(value_2)));
         const vint value_3 = i + iota_vint();
-        store_float32_3(&normal[i],
+        store_float32(&normal[i],
             random_normal_lanes((unsigned long long)seed, widen_vint_vulong_0(value_3),
                 widen_vint_vulong_1(value_3), splat_vint(-1)));
     }

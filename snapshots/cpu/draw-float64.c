@@ -8,7 +8,7 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
@@ -34,10 +34,14 @@ static inline void philox_lanes(
     vuint c = splat_vuint(0u);
     vuint d = splat_vuint((unsigned)(0ULL >> 32));
     for (long long _ = 0; _ < 10; ++_) {
-        const vulong first_0 = widen_vuint_vulong_0(a) * 0xD2511F53ULL;
-        const vulong first_1 = widen_vuint_vulong_1(a) * 0xD2511F53ULL;
-        const vulong second_0 = widen_vuint_vulong_0(c) * 0xCD9E8D57ULL;
-        const vulong second_1 = widen_vuint_vulong_1(c) * 0xCD9E8D57ULL;
+        const vulong first_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(a), splat_vulong(0xD2511F53ULL));
+        const vulong first_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(a), splat_vulong(0xD2511F53ULL));
+        const vulong second_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(c), splat_vulong(0xCD9E8D57ULL));
+        const vulong second_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(c), splat_vulong(0xCD9E8D57ULL));
         a = pack_vulong_vuint(second_0 >> 32ULL, second_1 >> 32ULL) ^ b ^ key0;
         b = pack_vulong_vuint(second_0, second_1);
         c = pack_vulong_vuint(first_0 >> 32ULL, first_1 >> 32ULL) ^ d ^ key1;
@@ -80,10 +84,14 @@ static inline void philox_lanes_2(
     vuint c = splat_vuint(1u);
     vuint d = splat_vuint((unsigned)(1ULL >> 32));
     for (long long _ = 0; _ < 10; ++_) {
-        const vulong first_0 = widen_vuint_vulong_0(a) * 0xD2511F53ULL;
-        const vulong first_1 = widen_vuint_vulong_1(a) * 0xD2511F53ULL;
-        const vulong second_0 = widen_vuint_vulong_0(c) * 0xCD9E8D57ULL;
-        const vulong second_1 = widen_vuint_vulong_1(c) * 0xCD9E8D57ULL;
+        const vulong first_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(a), splat_vulong(0xD2511F53ULL));
+        const vulong first_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(a), splat_vulong(0xD2511F53ULL));
+        const vulong second_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(c), splat_vulong(0xCD9E8D57ULL));
+        const vulong second_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(c), splat_vulong(0xCD9E8D57ULL));
         a = pack_vulong_vuint(second_0 >> 32ULL, second_1 >> 32ULL) ^ b ^ key0;
         b = pack_vulong_vuint(second_0, second_1);
         c = pack_vulong_vuint(first_0 >> 32ULL, first_1 >> 32ULL) ^ d ^ key1;
@@ -105,13 +113,11 @@ static inline void philox_lanes_2(
 static inline void fraction_of_lanes(vuint high, vuint low, vdouble* result_0, vdouble* result_1)
 {
     const vuint value = low >> 11u;
-    const vdouble result_0_2 = __builtin_convertvector((widen_vuint_vulong_0(high) << 21ULL)
-                | widen_vuint_vulong_0(value),
-            vdouble)
+    const vdouble result_0_2 = to_double_vulong_vdouble((widen_vuint_vulong_0(high) << 21ULL)
+            | widen_vuint_vulong_0(value))
         * 1.1102230246251565e-16;
-    const vdouble result_1_2 = __builtin_convertvector((widen_vuint_vulong_1(high) << 21ULL)
-                | widen_vuint_vulong_1(value),
-            vdouble)
+    const vdouble result_1_2 = to_double_vulong_vdouble((widen_vuint_vulong_1(high) << 21ULL)
+            | widen_vuint_vulong_1(value))
         * 1.1102230246251565e-16;
     *result_0 = result_0_2;
     *result_1 = result_1_2;
@@ -151,10 +157,14 @@ static inline void philox_lanes_3(
     vuint c = splat_vuint(2u);
     vuint d = splat_vuint((unsigned)(2ULL >> 32));
     for (long long _ = 0; _ < 10; ++_) {
-        const vulong first_0 = widen_vuint_vulong_0(a) * 0xD2511F53ULL;
-        const vulong first_1 = widen_vuint_vulong_1(a) * 0xD2511F53ULL;
-        const vulong second_0 = widen_vuint_vulong_0(c) * 0xCD9E8D57ULL;
-        const vulong second_1 = widen_vuint_vulong_1(c) * 0xCD9E8D57ULL;
+        const vulong first_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(a), splat_vulong(0xD2511F53ULL));
+        const vulong first_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(a), splat_vulong(0xD2511F53ULL));
+        const vulong second_0 =
+            narrow_product_vulong(widen_vuint_vulong_0(c), splat_vulong(0xCD9E8D57ULL));
+        const vulong second_1 =
+            narrow_product_vulong(widen_vuint_vulong_1(c), splat_vulong(0xCD9E8D57ULL));
         a = pack_vulong_vuint(second_0 >> 32ULL, second_1 >> 32ULL) ^ b ^ key0;
         b = pack_vulong_vuint(second_0, second_1);
         c = pack_vulong_vuint(first_0 >> 32ULL, first_1 >> 32ULL) ^ d ^ key1;
@@ -184,7 +194,7 @@ static inline void log_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -302,7 +312,7 @@ static inline void cos_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -481,46 +491,46 @@ static void draw(
     const long long split = count - (count & ((long long)LANES - 1));
     for (long long lane = 0; lane < split; lane += LANES) {
         const long long i = first + lane;
-        store_uint32_3(&bits[i],
-            random_bits_lanes(seed, (unsigned long long)i + iota_vulong_2(),
-                (unsigned long long)i + (iota_vulong_2() + (unsigned long long)(LANES / 2))));
+        store_uint32(&bits[i],
+            random_bits_lanes(seed, (unsigned long long)i + iota_vulong(),
+                (unsigned long long)i + (iota_vulong() + (unsigned long long)(LANES / 2))));
         vdouble result_0 = splat_vdouble(0.0);
         vdouble result_1 = splat_vdouble(0.0);
-        random_uniform64_lanes(seed, (unsigned long long)i + iota_vulong_2(),
-            (unsigned long long)i + (iota_vulong_2() + (unsigned long long)(LANES / 2)), &result_0,
+        random_uniform64_lanes(seed, (unsigned long long)i + iota_vulong(),
+            (unsigned long long)i + (iota_vulong() + (unsigned long long)(LANES / 2)), &result_0,
             &result_1);
         double* at = &uniform_[i];
-        store_float64_3(at, result_0);
-        store_float64_3(&at[LANES / 2], result_1);
+        store_float64(at, result_0);
+        store_float64(&at[LANES / 2], result_1);
         vdouble result_0_2 = splat_vdouble(0.0);
         vdouble result_1_2 = splat_vdouble(0.0);
-        random_normal64_lanes(seed, (unsigned long long)i + iota_vulong_2(),
-            (unsigned long long)i + (iota_vulong_2() + (unsigned long long)(LANES / 2)),
+        random_normal64_lanes(seed, (unsigned long long)i + iota_vulong(),
+            (unsigned long long)i + (iota_vulong() + (unsigned long long)(LANES / 2)),
             splat_vint(-1), &result_0_2, &result_1_2);
         double* at_2 = &normal[i];
-        store_float64_3(at_2, result_0_2);
-        store_float64_3(&at_2[LANES / 2], result_1_2);
+        store_float64(at_2, result_0_2);
+        store_float64(&at_2[LANES / 2], result_1_2);
     }
     for (long long left = count - split; left > 0; left -= (long long)LANES) {
         const long long lane = count - left;
-        const vint active = iota_vint_2() < (int)min_int64(left, 16);
+        const vint active = iota_vint() < (int)min_int64(left, 16);
         const long long i = first + lane;
         store_uint32_masked(&bits[i],
-            random_bits_lanes(seed, (unsigned long long)i + iota_vulong_2(),
-                (unsigned long long)i + (iota_vulong_2() + (unsigned long long)(LANES / 2))),
+            random_bits_lanes(seed, (unsigned long long)i + iota_vulong(),
+                (unsigned long long)i + (iota_vulong() + (unsigned long long)(LANES / 2))),
             active);
         vdouble result_0 = splat_vdouble(0.0);
         vdouble result_1 = splat_vdouble(0.0);
-        random_uniform64_lanes(seed, (unsigned long long)i + iota_vulong_2(),
-            (unsigned long long)i + (iota_vulong_2() + (unsigned long long)(LANES / 2)), &result_0,
+        random_uniform64_lanes(seed, (unsigned long long)i + iota_vulong(),
+            (unsigned long long)i + (iota_vulong() + (unsigned long long)(LANES / 2)), &result_0,
             &result_1);
         double* at = &uniform_[i];
         store_float64_masked(at, result_0, widen_vint_vlong_0(active));
         store_float64_masked(&at[LANES / 2], result_1, widen_vint_vlong_1(active));
         vdouble result_0_2 = splat_vdouble(0.0);
         vdouble result_1_2 = splat_vdouble(0.0);
-        random_normal64_lanes(seed, (unsigned long long)i + iota_vulong_2(),
-            (unsigned long long)i + (iota_vulong_2() + (unsigned long long)(LANES / 2)), active,
+        random_normal64_lanes(seed, (unsigned long long)i + iota_vulong(),
+            (unsigned long long)i + (iota_vulong() + (unsigned long long)(LANES / 2)), active,
             &result_0_2, &result_1_2);
         double* at_2 = &normal[i];
         store_float64_masked(at_2, result_0_2, widen_vint_vlong_0(active));

@@ -10,7 +10,7 @@
 static const float tau = 6.2831855f;
 static const float e = 2.7182817f;
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
@@ -46,7 +46,7 @@ static inline bool rarely(bool condition)
 static inline vfloat sin_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -110,7 +110,7 @@ static inline vfloat sin_float32_lanes(vfloat x, vint active)
 static inline vfloat cos_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -175,7 +175,7 @@ static inline vfloat cos_float32_lanes(vfloat x, vint active)
 static inline vfloat tan_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -238,7 +238,7 @@ static inline vfloat tan_float32_lanes(vfloat x, vint active)
 static inline vfloat asin_float32_lanes(vfloat x, vint active)
 {
     vfloat result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -278,7 +278,7 @@ static inline vfloat asin_float32_lanes(vfloat x, vint active)
 static inline vfloat acos_float32_lanes(vfloat x, vint active)
 {
     vfloat result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -320,7 +320,7 @@ static inline vfloat acos_float32_lanes(vfloat x, vint active)
 static inline vfloat atan_float32_lanes(vfloat x, vint active)
 {
     vfloat result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -364,7 +364,7 @@ static inline vfloat atan_float32_lanes(vfloat x, vint active)
 static inline vfloat sinh_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -432,7 +432,7 @@ static inline vfloat sinh_float32_lanes(vfloat x, vint active)
 static inline vfloat cosh_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -498,7 +498,7 @@ static inline vfloat cosh_float32_lanes(vfloat x, vint active)
 static inline vfloat tanh_float32_lanes(vfloat x, vint active)
 {
     vfloat result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -543,7 +543,7 @@ static inline vfloat tanh_float32_lanes(vfloat x, vint active)
 static inline vfloat asinh_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -611,7 +611,7 @@ static inline vfloat asinh_float32_lanes(vfloat x, vint active)
 static inline vfloat acosh_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -677,7 +677,7 @@ static inline vfloat acosh_float32_lanes(vfloat x, vint active)
 static inline vfloat atanh_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -745,7 +745,7 @@ static inline vfloat atanh_float32_lanes(vfloat x, vint active)
 static inline vfloat exp2_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -793,7 +793,7 @@ static inline vfloat exp2_float32_lanes(vfloat x, vint active)
 static inline vfloat log2_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -864,7 +864,7 @@ static inline vfloat log2_float32_lanes(vfloat x, vint active)
 static inline vfloat log10_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -936,7 +936,7 @@ static inline vfloat log10_float32_lanes(vfloat x, vint active)
 static inline vfloat log_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -1006,7 +1006,7 @@ static inline vfloat log_float32_lanes(vfloat x, vint active)
 static inline vfloat atan2_float32_lanes(vfloat y, float x, vint active)
 {
     vfloat result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat result_2 = splat_vfloat(0.0f);
         vfloat y_lanes[1];
         y_lanes[0] = y;

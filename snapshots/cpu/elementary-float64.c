@@ -10,7 +10,7 @@
 static const double tau = 6.283185307179586;
 static const double e = 2.718281828459045;
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
@@ -49,7 +49,7 @@ static inline void sin_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -172,7 +172,7 @@ static inline void cos_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -295,7 +295,7 @@ static inline void tan_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -413,7 +413,7 @@ static inline void asin_float64_lanes(
 {
     vdouble result_0_2 = splat_vdouble(0.0);
     vdouble result_1_2 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble result_0_3 = splat_vdouble(0.0);
         vdouble result_1_3 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -507,7 +507,7 @@ static inline void acos_float64_lanes(
 {
     vdouble result_0_2 = splat_vdouble(0.0);
     vdouble result_1_2 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble result_0_3 = splat_vdouble(0.0);
         vdouble result_1_3 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -601,7 +601,7 @@ static inline void atan_float64_lanes(
 {
     vdouble result_0_2 = splat_vdouble(0.0);
     vdouble result_1_2 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble result_0_3 = splat_vdouble(0.0);
         vdouble result_1_3 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -716,7 +716,7 @@ static inline void sinh_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -842,7 +842,7 @@ static inline void cosh_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -963,7 +963,7 @@ static inline void tanh_float64_lanes(
 {
     vdouble result_0_2 = splat_vdouble(0.0);
     vdouble result_1_2 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble result_0_3 = splat_vdouble(0.0);
         vdouble result_1_3 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -1058,7 +1058,7 @@ static inline void asinh_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -1182,7 +1182,7 @@ static inline void acosh_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -1300,7 +1300,7 @@ static inline void atanh_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -1422,7 +1422,7 @@ static inline void exp2_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -1531,7 +1531,7 @@ static inline void log2_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -1645,7 +1645,7 @@ static inline void log10_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -1763,7 +1763,7 @@ static inline void log_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];
@@ -1881,7 +1881,7 @@ static inline void atan2_float64_lanes(
 {
     vdouble result_0_2 = splat_vdouble(0.0);
     vdouble result_1_2 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble result_0_3 = splat_vdouble(0.0);
         vdouble result_1_3 = splat_vdouble(0.0);
         vdouble y_lanes[2];
@@ -2027,7 +2027,7 @@ static inline void pow_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble y_lanes[2];
@@ -2247,7 +2247,7 @@ static inline void pow_float64_lanes_2(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];

@@ -40,7 +40,7 @@ static void find_roots(
     }
     while (true) {
         bool stopped = false;
-        if (0 >= 0 && 0 < 40) {
+        if (0 <= 0 && 0 < 40) {
             moved[0] = 0;
         }
         // barrier

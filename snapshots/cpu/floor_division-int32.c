@@ -14,66 +14,52 @@ static inline long long bitcast_float64_int64(double a)
     return bits.to;
 }
 
+// C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
+static inline long long float64_to_int64(double a)
+{
+    const double held =
+        ((a > -9.223372036854776e+18) & (a < 9.223372036854776e+18)) ? a : -9.223372036854776e+18;
+    return (long long)(a * a < 1 ? 0 : held);
+}
+
+// With `a` half a unit further from 0, no quotient is near enough to a whole number
+// for rounding to matter.
+static inline vint div_int32_lanes(vint a, vint b)
+{
+    const vdouble dividend_0 = widen_vint_vdouble_0(a);
+    const vdouble dividend_1 = widen_vint_vdouble_1(a);
+    const long long value = bitcast_float64_int64(0.5) & 9223372036854775807LL;
+    const vdouble moved_0 =
+        dividend_0 + (vdouble)(value | ((vlong)dividend_0 & (-9223372036854775807LL - 1)));
+    const vdouble moved_1 =
+        dividend_1 + (vdouble)(value | ((vlong)dividend_1 & (-9223372036854775807LL - 1)));
+    const vint found = truncate_pair_vdouble_vint(moved_0 * (1.0 / widen_vint_vdouble_0(b)),
+        moved_1 * (1.0 / widen_vint_vdouble_1(b)));
+    const vint result = select_vint(b == 0, splat_vint(0), found);
+    return result;
+}
+
+static inline vint rem_int32_lanes(vint a, vint b)
+{
+    const vint found = a - div_int32_lanes(a, b) * b;
+    const vint result = select_vint(b == 0, splat_vint(0), found);
+    return result;
+}
+
 // Python's a % b, which has the sign of b.
 static inline vint floor_mod_lanes(vint a, vint b)
 {
-    const long long value = bitcast_float64_int64(0.5) & 9223372036854775807LL;
-    const vdouble value_0 = (widen_vint_vdouble_0(a)
-            + (vdouble)(value | ((vlong)widen_vint_vdouble_0(a) & (-9223372036854775807LL - 1))))
-        * (1.0 / widen_vint_vdouble_0(b));
-    const vdouble value_1 = (widen_vint_vdouble_1(a)
-            + (vdouble)(value | ((vlong)widen_vint_vdouble_1(a) & (-9223372036854775807LL - 1))))
-        * (1.0 / widen_vint_vdouble_1(b));
-    const vint rest = select_vint_2(b == 0, splat_vint(0),
-        a
-            - pack_vdouble_vint(select_vdouble((vlong)(value_0 >= -splat_vdouble(2147483648.0))
-                            & (vlong)(value_0 < 2147483648.0),
-                        value_0, -splat_vdouble(2147483648.0)),
-                    select_vdouble((vlong)(value_1 >= -splat_vdouble(2147483648.0))
-                            & (vlong)(value_1 < 2147483648.0),
-                        value_1, -splat_vdouble(2147483648.0)))
-                * b);
+    const vint rest = rem_int32_lanes(a, b);
     const vint result =
-        select_vint_2((rest != 0) & (((rest < 0) & 1) != ((b < 0) & 1)), rest + b, rest);
+        select_vint((rest != 0) & (((rest < 0) & 1) != ((b < 0) & 1)), rest + b, rest);
     return result;
 }
 
 // Python's a // b, which rounds down.
 static inline vint floor_div_lanes(vint a, vint b)
 {
-    const long long value = bitcast_float64_int64(0.5) & 9223372036854775807LL;
-    const vdouble value_0 = (widen_vint_vdouble_0(a)
-            + (vdouble)(value | ((vlong)widen_vint_vdouble_0(a) & (-9223372036854775807LL - 1))))
-        * (1.0 / widen_vint_vdouble_0(b));
-    const vdouble value_1 = (widen_vint_vdouble_1(a)
-            + (vdouble)(value | ((vlong)widen_vint_vdouble_1(a) & (-9223372036854775807LL - 1))))
-        * (1.0 / widen_vint_vdouble_1(b));
-    const vint quotient = select_vint_2(b == 0, splat_vint(0),
-        pack_vdouble_vint(select_vdouble((vlong)(value_0 >= -splat_vdouble(2147483648.0))
-                    & (vlong)(value_0 < 2147483648.0),
-                value_0, -splat_vdouble(2147483648.0)),
-            select_vdouble((vlong)(value_1 >= -splat_vdouble(2147483648.0))
-                    & (vlong)(value_1 < 2147483648.0),
-                value_1, -splat_vdouble(2147483648.0))));
-    const long long value_2 = bitcast_float64_int64(0.5) & 9223372036854775807LL;
-    const vdouble value_0_2 = (widen_vint_vdouble_0(a)
-            + (vdouble)(value_2 | ((vlong)widen_vint_vdouble_0(a) & (-9223372036854775807LL - 1))))
-        * (1.0 / widen_vint_vdouble_0(b));
-    const vdouble value_1_2 = (widen_vint_vdouble_1(a)
-            + (vdouble)(value_2 | ((vlong)widen_vint_vdouble_1(a) & (-9223372036854775807LL - 1))))
-        * (1.0 / widen_vint_vdouble_1(b));
-    const vint result = select_vint_2((select_vint_2(b == 0, splat_vint(0),
-                    a
-                        - pack_vdouble_vint(select_vdouble((vlong)(value_0_2
-                                            >= -splat_vdouble(2147483648.0))
-                                        & (vlong)(value_0_2 < 2147483648.0),
-                                    value_0_2, -splat_vdouble(2147483648.0)),
-                                select_vdouble((vlong)(value_1_2 >= -splat_vdouble(2147483648.0))
-                                        & (vlong)(value_1_2 < 2147483648.0),
-                                    value_1_2, -splat_vdouble(2147483648.0)))
-                            * b)
-                != 0)
-            & (((a < 0) & 1) != ((b < 0) & 1)),
+    const vint quotient = div_int32_lanes(a, b);
+    const vint result = select_vint((rem_int32_lanes(a, b) != 0) & (((a < 0) & 1) != ((b < 0) & 1)),
         quotient - 1, quotient);
     return result;
 }
@@ -83,7 +69,7 @@ static inline vint floor_mod_lanes_2(vint a)
 {
     const vint rest = a % -3;
     const vint result =
-        select_vint_2((rest != 0) & (((rest < 0) & 1) != (int)(-3 < 0)), rest + -3, rest);
+        select_vint((rest != 0) & (((rest < 0) & 1) != (int)(-3 < 0)), rest + -3, rest);
     return result;
 }
 

@@ -14,9 +14,12 @@ static inline long long bitcast_float64_int64(double a)
     return bits.to;
 }
 
-static inline long long rem_int64(long long a, long long b)
+// C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
+static inline long long float64_to_int64(double a)
 {
-    return b == 0 || b == -1 ? 0 : a % b;
+    const double held =
+        ((a > -9.223372036854776e+18) & (a < 9.223372036854776e+18)) ? a : -9.223372036854776e+18;
+    return (long long)(a * a < 1 ? 0 : held);
 }
 
 static inline long long div_int64(long long a, long long b)
@@ -24,49 +27,32 @@ static inline long long div_int64(long long a, long long b)
     return b == 0 ? 0 : b == -1 ? -a : a / b;
 }
 
-// Python's a % b, which has the sign of b.
-static inline void floor_mod_lanes(
-    vlong a_0, vlong a_1, vlong b_0, vlong b_1, vlong active_0, vlong active_1, vlong* result_0,
-    vlong* result_1)
+// With `a` half a unit further from 0, no quotient is near enough to a whole number
+// for rounding to matter.
+static inline void div_int64_lanes(
+    vlong a_0, vlong a_1, vlong b_0, vlong b_1, vlong active_0, vlong active_1, vlong* result_0_2,
+    vlong* result_1_2)
 {
+    const vdouble dividend_0 = to_double_vlong_vdouble(a_0);
+    const vdouble dividend_1 = to_double_vlong_vdouble(a_1);
+    const long long value = bitcast_float64_int64(0.5) & 9223372036854775807LL;
+    const vdouble moved_0 =
+        dividend_0 + (vdouble)(value | ((vlong)dividend_0 & (-9223372036854775807LL - 1)));
+    const vdouble moved_1 =
+        dividend_1 + (vdouble)(value | ((vlong)dividend_1 & (-9223372036854775807LL - 1)));
     vlong chosen_0 = splat_vlong(0);
     vlong chosen_1 = splat_vlong(0);
-    const vlong holds_0 = (vlong)((vdouble)((vlong)__builtin_convertvector(a_0, vdouble)
-            & 9223372036854775807LL)
-        < 281474976710656.0);
-    const vlong holds_1 = (vlong)((vdouble)((vlong)__builtin_convertvector(a_1, vdouble)
-            & 9223372036854775807LL)
-        < 281474976710656.0);
-    const long long value = bitcast_float64_int64(0.5) & 9223372036854775807LL;
-    const vdouble value_0 = (__builtin_convertvector(a_0, vdouble)
-            + (vdouble)(value
-                | ((vlong)__builtin_convertvector(a_0, vdouble) & (-9223372036854775807LL - 1))))
-        * (1.0 / __builtin_convertvector(b_0, vdouble));
-    const vdouble value_1 = (__builtin_convertvector(a_1, vdouble)
-            + (vdouble)(value
-                | ((vlong)__builtin_convertvector(a_1, vdouble) & (-9223372036854775807LL - 1))))
-        * (1.0 / __builtin_convertvector(b_1, vdouble));
-    chosen_0 = select_vlong_2((vlong)(b_0 == 0LL), splat_vlong(0),
-        a_0
-            - __builtin_convertvector(select_vdouble_2((vlong)(value_0
-                                >= -splat_vdouble(9.223372036854776e+18))
-                            & (vlong)(value_0 < 9.223372036854776e+18),
-                        value_0, -splat_vdouble(9.223372036854776e+18)),
-                    vlong)
-                * b_0);
-    chosen_1 = select_vlong_2((vlong)(b_1 == 0LL), splat_vlong(0),
-        a_1
-            - __builtin_convertvector(select_vdouble_2((vlong)(value_1
-                                >= -splat_vdouble(9.223372036854776e+18))
-                            & (vlong)(value_1 < 9.223372036854776e+18),
-                        value_1, -splat_vdouble(9.223372036854776e+18)),
-                    vlong)
-                * b_1);
+    const vlong holds_0 =
+        (vlong)((vdouble)((vlong)dividend_0 & 9223372036854775807LL) < 281474976710656.0);
+    const vlong holds_1 =
+        (vlong)((vdouble)((vlong)dividend_1 & 9223372036854775807LL) < 281474976710656.0);
+    chosen_0 = truncate_vdouble_vlong(moved_0 * (1.0 / to_double_vlong_vdouble(b_0)));
+    chosen_1 = truncate_vdouble_vlong(moved_1 * (1.0 / to_double_vlong_vdouble(b_1)));
     const vlong mask_0 = active_0 & ~holds_0;
     const vlong mask_1 = active_1 & ~holds_1;
     if (any_vlong(mask_0 | mask_1)) {
-        vlong result_0_2 = splat_vlong(0);
-        vlong result_1_2 = splat_vlong(0);
+        vlong tmp_result_0 = splat_vlong(0);
+        vlong tmp_result_1 = splat_vlong(0);
         vlong a_lanes[2];
         a_lanes[0] = a_0;
         a_lanes[1] = a_1;
@@ -74,84 +60,8 @@ static inline void floor_mod_lanes(
         b_lanes[0] = b_0;
         b_lanes[1] = b_1;
         vlong result_lanes[2];
-        result_lanes[0] = result_0_2;
-        result_lanes[1] = result_1_2;
-        unsigned long long active =
-            bits_vlong(mask_0) | ((unsigned long long)bits_vlong(mask_1) << ((LANES / 2) & 63));
-        while (active != 0u) {
-            const int l = __builtin_ctzll(active);
-            active &= active - 1u;
-            long long a = ((long long*)a_lanes)[l];
-            long long b = ((long long*)b_lanes)[l];
-            long long result = ((long long*)result_lanes)[l];
-            result = rem_int64(a, b);
-            ((long long*)result_lanes)[l] = result;
-        }
-        result_0_2 = result_lanes[0];
-        result_1_2 = result_lanes[1];
-        chosen_0 = select_vlong_2(mask_0, result_0_2, chosen_0);
-        chosen_1 = select_vlong_2(mask_1, result_1_2, chosen_1);
-    }
-    const vlong rest_0 = chosen_0;
-    const vlong rest_1 = chosen_1;
-    const vint value_2 = (pack_vlong_vint((vlong)(rest_0 < 0LL), (vlong)(rest_1 < 0LL)) & 1)
-        != (pack_vlong_vint((vlong)(b_0 < 0LL), (vlong)(b_1 < 0LL)) & 1);
-    const vlong result_0_2 =
-        select_vlong_2((vlong)(rest_0 != 0LL) & widen_vint_vlong_0(value_2), rest_0 + b_0, rest_0);
-    const vlong result_1_2 =
-        select_vlong_2((vlong)(rest_1 != 0LL) & widen_vint_vlong_1(value_2), rest_1 + b_1, rest_1);
-    *result_0 = result_0_2;
-    *result_1 = result_1_2;
-}
-
-// Python's a // b, which rounds down.
-static inline void floor_div_lanes(
-    vlong a_0, vlong a_1, vlong b_0, vlong b_1, vlong active_0, vlong active_1, vlong* result_0,
-    vlong* result_1)
-{
-    vlong chosen_0 = splat_vlong(0);
-    vlong chosen_1 = splat_vlong(0);
-    const vlong holds_0 = (vlong)((vdouble)((vlong)__builtin_convertvector(a_0, vdouble)
-            & 9223372036854775807LL)
-        < 281474976710656.0);
-    const vlong holds_1 = (vlong)((vdouble)((vlong)__builtin_convertvector(a_1, vdouble)
-            & 9223372036854775807LL)
-        < 281474976710656.0);
-    const long long value = bitcast_float64_int64(0.5) & 9223372036854775807LL;
-    const vdouble value_0 = (__builtin_convertvector(a_0, vdouble)
-            + (vdouble)(value
-                | ((vlong)__builtin_convertvector(a_0, vdouble) & (-9223372036854775807LL - 1))))
-        * (1.0 / __builtin_convertvector(b_0, vdouble));
-    const vdouble value_1 = (__builtin_convertvector(a_1, vdouble)
-            + (vdouble)(value
-                | ((vlong)__builtin_convertvector(a_1, vdouble) & (-9223372036854775807LL - 1))))
-        * (1.0 / __builtin_convertvector(b_1, vdouble));
-    chosen_0 = select_vlong_2((vlong)(b_0 == 0LL), splat_vlong(0),
-        __builtin_convertvector(select_vdouble_2((vlong)(value_0
-                        >= -splat_vdouble(9.223372036854776e+18))
-                    & (vlong)(value_0 < 9.223372036854776e+18),
-                value_0, -splat_vdouble(9.223372036854776e+18)),
-            vlong));
-    chosen_1 = select_vlong_2((vlong)(b_1 == 0LL), splat_vlong(0),
-        __builtin_convertvector(select_vdouble_2((vlong)(value_1
-                        >= -splat_vdouble(9.223372036854776e+18))
-                    & (vlong)(value_1 < 9.223372036854776e+18),
-                value_1, -splat_vdouble(9.223372036854776e+18)),
-            vlong));
-    const vlong mask_0 = active_0 & ~holds_0;
-    const vlong mask_1 = active_1 & ~holds_1;
-    if (any_vlong(mask_0 | mask_1)) {
-        vlong result_0_2 = splat_vlong(0);
-        vlong result_1_2 = splat_vlong(0);
-        vlong a_lanes[2];
-        a_lanes[0] = a_0;
-        a_lanes[1] = a_1;
-        vlong b_lanes[2];
-        b_lanes[0] = b_0;
-        b_lanes[1] = b_1;
-        vlong result_lanes[2];
-        result_lanes[0] = result_0_2;
-        result_lanes[1] = result_1_2;
+        result_lanes[0] = tmp_result_0;
+        result_lanes[1] = tmp_result_1;
         unsigned long long active =
             bits_vlong(mask_0) | ((unsigned long long)bits_vlong(mask_1) << ((LANES / 2) & 63));
         while (active != 0u) {
@@ -163,86 +73,75 @@ static inline void floor_div_lanes(
             result = div_int64(a, b);
             ((long long*)result_lanes)[l] = result;
         }
-        result_0_2 = result_lanes[0];
-        result_1_2 = result_lanes[1];
-        chosen_0 = select_vlong_2(mask_0, result_0_2, chosen_0);
-        chosen_1 = select_vlong_2(mask_1, result_1_2, chosen_1);
+        tmp_result_0 = result_lanes[0];
+        tmp_result_1 = result_lanes[1];
+        chosen_0 = select_vlong(mask_0, tmp_result_0, chosen_0);
+        chosen_1 = select_vlong(mask_1, tmp_result_1, chosen_1);
     }
-    const vlong quotient_0 = chosen_0;
-    const vlong quotient_1 = chosen_1;
-    vlong chosen_0_2 = splat_vlong(0);
-    vlong chosen_1_2 = splat_vlong(0);
-    const vlong holds_0_2 = (vlong)((vdouble)((vlong)__builtin_convertvector(a_0, vdouble)
-            & 9223372036854775807LL)
-        < 281474976710656.0);
-    const vlong holds_1_2 = (vlong)((vdouble)((vlong)__builtin_convertvector(a_1, vdouble)
-            & 9223372036854775807LL)
-        < 281474976710656.0);
-    const long long value_2 = bitcast_float64_int64(0.5) & 9223372036854775807LL;
-    const vdouble value_0_2 = (__builtin_convertvector(a_0, vdouble)
-            + (vdouble)(value_2
-                | ((vlong)__builtin_convertvector(a_0, vdouble) & (-9223372036854775807LL - 1))))
-        * (1.0 / __builtin_convertvector(b_0, vdouble));
-    const vdouble value_1_2 = (__builtin_convertvector(a_1, vdouble)
-            + (vdouble)(value_2
-                | ((vlong)__builtin_convertvector(a_1, vdouble) & (-9223372036854775807LL - 1))))
-        * (1.0 / __builtin_convertvector(b_1, vdouble));
-    chosen_0_2 = select_vlong_2((vlong)(b_0 == 0LL), splat_vlong(0),
-        a_0
-            - __builtin_convertvector(select_vdouble_2((vlong)(value_0_2
-                                >= -splat_vdouble(9.223372036854776e+18))
-                            & (vlong)(value_0_2 < 9.223372036854776e+18),
-                        value_0_2, -splat_vdouble(9.223372036854776e+18)),
-                    vlong)
-                * b_0);
-    chosen_1_2 = select_vlong_2((vlong)(b_1 == 0LL), splat_vlong(0),
-        a_1
-            - __builtin_convertvector(select_vdouble_2((vlong)(value_1_2
-                                >= -splat_vdouble(9.223372036854776e+18))
-                            & (vlong)(value_1_2 < 9.223372036854776e+18),
-                        value_1_2, -splat_vdouble(9.223372036854776e+18)),
-                    vlong)
-                * b_1);
-    const vlong mask_0_2 = active_0 & ~holds_0_2;
-    const vlong mask_1_2 = active_1 & ~holds_1_2;
-    if (any_vlong(mask_0_2 | mask_1_2)) {
-        vlong result_0_2 = splat_vlong(0);
-        vlong result_1_2 = splat_vlong(0);
-        vlong a_lanes[2];
-        a_lanes[0] = a_0;
-        a_lanes[1] = a_1;
-        vlong b_lanes[2];
-        b_lanes[0] = b_0;
-        b_lanes[1] = b_1;
-        vlong result_lanes[2];
-        result_lanes[0] = result_0_2;
-        result_lanes[1] = result_1_2;
-        unsigned long long active =
-            bits_vlong(mask_0_2) | ((unsigned long long)bits_vlong(mask_1_2) << ((LANES / 2) & 63));
-        while (active != 0u) {
-            const int l = __builtin_ctzll(active);
-            active &= active - 1u;
-            long long a = ((long long*)a_lanes)[l];
-            long long b = ((long long*)b_lanes)[l];
-            long long result = ((long long*)result_lanes)[l];
-            result = rem_int64(a, b);
-            ((long long*)result_lanes)[l] = result;
-        }
-        result_0_2 = result_lanes[0];
-        result_1_2 = result_lanes[1];
-        chosen_0_2 = select_vlong_2(mask_0_2, result_0_2, chosen_0_2);
-        chosen_1_2 = select_vlong_2(mask_1_2, result_1_2, chosen_1_2);
-    }
-    const vint value_3 = (pack_vlong_vint((vlong)(a_0 < 0LL), (vlong)(a_1 < 0LL)) & 1)
+    const vlong found_0 = chosen_0;
+    const vlong found_1 = chosen_1;
+    const vlong result_0 = select_vlong((vlong)(b_0 == 0LL), splat_vlong(0), found_0);
+    const vlong result_1 = select_vlong((vlong)(b_1 == 0LL), splat_vlong(0), found_1);
+    *result_0_2 = result_0;
+    *result_1_2 = result_1;
+}
+
+static inline void rem_int64_lanes(
+    vlong a_0, vlong a_1, vlong b_0, vlong b_1, vlong active_0, vlong active_1, vlong* result_0_2,
+    vlong* result_1_2)
+{
+    vlong tmp_result_0 = splat_vlong(0);
+    vlong tmp_result_1 = splat_vlong(0);
+    div_int64_lanes(a_0, a_1, b_0, b_1, active_0, active_1, &tmp_result_0, &tmp_result_1);
+    const vlong found_0 = a_0 - tmp_result_0 * b_0;
+    const vlong found_1 = a_1 - tmp_result_1 * b_1;
+    const vlong result_0 = select_vlong((vlong)(b_0 == 0LL), splat_vlong(0), found_0);
+    const vlong result_1 = select_vlong((vlong)(b_1 == 0LL), splat_vlong(0), found_1);
+    *result_0_2 = result_0;
+    *result_1_2 = result_1;
+}
+
+// Python's a % b, which has the sign of b.
+static inline void floor_mod_lanes(
+    vlong a_0, vlong a_1, vlong b_0, vlong b_1, vlong active_0, vlong active_1, vlong* result_0,
+    vlong* result_1)
+{
+    vlong result_0_2 = splat_vlong(0);
+    vlong result_1_2 = splat_vlong(0);
+    rem_int64_lanes(a_0, a_1, b_0, b_1, active_0, active_1, &result_0_2, &result_1_2);
+    const vlong rest_0 = result_0_2;
+    const vlong rest_1 = result_1_2;
+    const vint value = (pack_vlong_vint((vlong)(rest_0 < 0LL), (vlong)(rest_1 < 0LL)) & 1)
         != (pack_vlong_vint((vlong)(b_0 < 0LL), (vlong)(b_1 < 0LL)) & 1);
-    const vlong result_0_2 = select_vlong_2((vlong)(chosen_0_2 != 0LL)
-            & widen_vint_vlong_0(value_3),
+    const vlong result_0_3 =
+        select_vlong((vlong)(rest_0 != 0LL) & widen_vint_vlong_0(value), rest_0 + b_0, rest_0);
+    const vlong result_1_3 =
+        select_vlong((vlong)(rest_1 != 0LL) & widen_vint_vlong_1(value), rest_1 + b_1, rest_1);
+    *result_0 = result_0_3;
+    *result_1 = result_1_3;
+}
+
+// Python's a // b, which rounds down.
+static inline void floor_div_lanes(
+    vlong a_0, vlong a_1, vlong b_0, vlong b_1, vlong active_0, vlong active_1, vlong* result_0,
+    vlong* result_1)
+{
+    vlong result_0_2 = splat_vlong(0);
+    vlong result_1_2 = splat_vlong(0);
+    div_int64_lanes(a_0, a_1, b_0, b_1, active_0, active_1, &result_0_2, &result_1_2);
+    const vlong quotient_0 = result_0_2;
+    const vlong quotient_1 = result_1_2;
+    vlong result_0_3 = splat_vlong(0);
+    vlong result_1_3 = splat_vlong(0);
+    rem_int64_lanes(a_0, a_1, b_0, b_1, active_0, active_1, &result_0_3, &result_1_3);
+    const vint value = (pack_vlong_vint((vlong)(a_0 < 0LL), (vlong)(a_1 < 0LL)) & 1)
+        != (pack_vlong_vint((vlong)(b_0 < 0LL), (vlong)(b_1 < 0LL)) & 1);
+    const vlong result_0_4 = select_vlong((vlong)(result_0_3 != 0LL) & widen_vint_vlong_0(value),
         quotient_0 - 1LL, quotient_0);
-    const vlong result_1_2 = select_vlong_2((vlong)(chosen_1_2 != 0LL)
-            & widen_vint_vlong_1(value_3),
+    const vlong result_1_4 = select_vlong((vlong)(result_1_3 != 0LL) & widen_vint_vlong_1(value),
         quotient_1 - 1LL, quotient_1);
-    *result_0 = result_0_2;
-    *result_1 = result_1_2;
+    *result_0 = result_0_4;
+    *result_1 = result_1_4;
 }
 
 // Python's a % b, which has the sign of b.
@@ -253,9 +152,9 @@ static inline void floor_mod_lanes_2(vlong a_0, vlong a_1, vlong* result_0, vlon
     const vint value =
         (pack_vlong_vint((vlong)(rest_0 < 0LL), (vlong)(rest_1 < 0LL)) & 1) != (int)(-3 < 0LL);
     const vlong result_0_2 =
-        select_vlong_2((vlong)(rest_0 != 0LL) & widen_vint_vlong_0(value), rest_0 + -3LL, rest_0);
+        select_vlong((vlong)(rest_0 != 0LL) & widen_vint_vlong_0(value), rest_0 + -3LL, rest_0);
     const vlong result_1_2 =
-        select_vlong_2((vlong)(rest_1 != 0LL) & widen_vint_vlong_1(value), rest_1 + -3LL, rest_1);
+        select_vlong((vlong)(rest_1 != 0LL) & widen_vint_vlong_1(value), rest_1 + -3LL, rest_1);
     *result_0 = result_0_2;
     *result_1 = result_1_2;
 }

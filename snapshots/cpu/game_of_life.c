@@ -19,6 +19,14 @@ static inline long long bitcast_float64_int64(double a)
     return bits.to;
 }
 
+// C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
+static inline long long float64_to_int64(double a)
+{
+    const double held =
+        ((a > -9.223372036854776e+18) & (a < 9.223372036854776e+18)) ? a : -9.223372036854776e+18;
+    return (long long)(a * a < 1 ? 0 : held);
+}
+
 // Lane `start` has values from `low` to `high`, and each later one 1 more. Gives the first
 // lane that has one outside `[least, most]`, and `end` at the latest.
 static inline long long end_of_run_1(
@@ -48,35 +56,48 @@ static inline int floor_mod(int a, int b)
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-// Python's a % b, which has the sign of b.
-static inline vint floor_mod_lanes(vint a, int b)
+// With `a` half a unit further from 0, no quotient is near enough to a whole number
+// for rounding to matter.
+static inline vint div_int32_lanes(vint a, int b)
 {
+    const vdouble dividend_0 = widen_vint_vdouble_0(a);
+    const vdouble dividend_1 = widen_vint_vdouble_1(a);
+    const long long value = bitcast_float64_int64(0.5) & 9223372036854775807LL;
+    const vdouble moved_0 =
+        dividend_0 + (vdouble)(value | ((vlong)dividend_0 & (-9223372036854775807LL - 1)));
+    const vdouble moved_1 =
+        dividend_1 + (vdouble)(value | ((vlong)dividend_1 & (-9223372036854775807LL - 1)));
+    const double value_2 = 1.0 / b;
+    const vint found = truncate_pair_vdouble_vint(moved_0 * value_2, moved_1 * value_2);
     vint chosen = splat_vint(0);
     if (b == 0) {
         chosen = splat_vint(0);
     } else {
-        const long long value = bitcast_float64_int64(0.5) & 9223372036854775807LL;
-        const double value_2 = 1.0 / b;
-        const vdouble value_0 = (widen_vint_vdouble_0(a)
-                + (vdouble)(value
-                    | ((vlong)widen_vint_vdouble_0(a) & (-9223372036854775807LL - 1))))
-            * value_2;
-        const vdouble value_1 = (widen_vint_vdouble_1(a)
-                + (vdouble)(value
-                    | ((vlong)widen_vint_vdouble_1(a) & (-9223372036854775807LL - 1))))
-            * value_2;
-        chosen = a
-            - pack_vdouble_vint(select_vdouble((vlong)(value_0 >= -splat_vdouble(2147483648.0))
-                            & (vlong)(value_0 < 2147483648.0),
-                        value_0, -splat_vdouble(2147483648.0)),
-                    select_vdouble((vlong)(value_1 >= -splat_vdouble(2147483648.0))
-                            & (vlong)(value_1 < 2147483648.0),
-                        value_1, -splat_vdouble(2147483648.0)))
-                * b;
+        chosen = found;
     }
-    const vint rest = chosen;
+    const vint result = chosen;
+    return result;
+}
+
+static inline vint rem_int32_lanes(vint a, int b)
+{
+    const vint found = a - div_int32_lanes(a, b) * b;
+    vint chosen = splat_vint(0);
+    if (b == 0) {
+        chosen = splat_vint(0);
+    } else {
+        chosen = found;
+    }
+    const vint result = chosen;
+    return result;
+}
+
+// Python's a % b, which has the sign of b.
+static inline vint floor_mod_lanes(vint a, int b)
+{
+    const vint rest = rem_int32_lanes(a, b);
     const vint result =
-        select_vint_2((rest != 0) & (((rest < 0) & 1) != (int)(b < 0)), rest + b, rest);
+        select_vint((rest != 0) & (((rest < 0) & 1) != (int)(b < 0)), rest + b, rest);
     return result;
 }
 
@@ -148,16 +169,16 @@ static void game_of_life(
                                     rows)
                                 * alive_shape1
                             + (x + -1 + offset)];
-                        neighbours_0 = select_vint_2(mask_0,
+                        neighbours_0 = select_vint(mask_0,
                             neighbours_0 + ((load_uint8_masked(at, mask_0) != 0) & 1),
                             neighbours_0);
-                        neighbours_1 = select_vint_2(mask_1,
+                        neighbours_1 = select_vint(mask_1,
                             neighbours_1 + ((load_uint8_masked(&at[LANES], mask_1) != 0) & 1),
                             neighbours_1);
-                        neighbours_2 = select_vint_2(mask_2,
+                        neighbours_2 = select_vint(mask_2,
                             neighbours_2 + ((load_uint8_masked(&at[2 * LANES], mask_2) != 0) & 1),
                             neighbours_2);
-                        neighbours_3 = select_vint_2(mask_3,
+                        neighbours_3 = select_vint(mask_3,
                             neighbours_3 + ((load_uint8_masked(&at[3 * LANES], mask_3) != 0) & 1),
                             neighbours_3);
                     }
@@ -183,16 +204,16 @@ static void game_of_life(
                                     rows)
                                 * alive_shape1
                             + (x + offset_2)];
-                        neighbours_0 = select_vint_2(mask_0_2,
+                        neighbours_0 = select_vint(mask_0_2,
                             neighbours_0 + ((load_uint8_masked(at, mask_0_2) != 0) & 1),
                             neighbours_0);
-                        neighbours_1 = select_vint_2(mask_1_2,
+                        neighbours_1 = select_vint(mask_1_2,
                             neighbours_1 + ((load_uint8_masked(&at[LANES], mask_1_2) != 0) & 1),
                             neighbours_1);
-                        neighbours_2 = select_vint_2(mask_2_2,
+                        neighbours_2 = select_vint(mask_2_2,
                             neighbours_2 + ((load_uint8_masked(&at[2 * LANES], mask_2_2) != 0) & 1),
                             neighbours_2);
-                        neighbours_3 = select_vint_2(mask_3_2,
+                        neighbours_3 = select_vint(mask_3_2,
                             neighbours_3 + ((load_uint8_masked(&at[3 * LANES], mask_3_2) != 0) & 1),
                             neighbours_3);
                     }
@@ -221,16 +242,16 @@ static void game_of_life(
                                     rows)
                                 * alive_shape1
                             + (x + 1 + offset_3)];
-                        neighbours_0 = select_vint_2(mask_0_3,
+                        neighbours_0 = select_vint(mask_0_3,
                             neighbours_0 + ((load_uint8_masked(at, mask_0_3) != 0) & 1),
                             neighbours_0);
-                        neighbours_1 = select_vint_2(mask_1_3,
+                        neighbours_1 = select_vint(mask_1_3,
                             neighbours_1 + ((load_uint8_masked(&at[LANES], mask_1_3) != 0) & 1),
                             neighbours_1);
-                        neighbours_2 = select_vint_2(mask_2_3,
+                        neighbours_2 = select_vint(mask_2_3,
                             neighbours_2 + ((load_uint8_masked(&at[2 * LANES], mask_2_3) != 0) & 1),
                             neighbours_2);
-                        neighbours_3 = select_vint_2(mask_3_3,
+                        neighbours_3 = select_vint(mask_3_3,
                             neighbours_3 + ((load_uint8_masked(&at[3 * LANES], mask_3_3) != 0) & 1),
                             neighbours_3);
                     }
@@ -264,7 +285,7 @@ static void game_of_life(
                         & ((0 <= x + -1 + iota_vint()) & (x + -1 + iota_vint() < cols));
                     const vint mask = active & ((inside | -(int)wraps) & -(int)((dy | -1) != 0));
                     if (any_vint(mask)) {
-                        neighbours = select_vint_2(mask,
+                        neighbours = select_vint(mask,
                             neighbours
                                 + ((load_uint8_masked(&((const unsigned char*)alive)[floor_mod(y
                                                     + dy,
@@ -280,7 +301,7 @@ static void game_of_life(
                         & ((0 <= x + iota_vint()) & (x + iota_vint() < cols));
                     const vint mask_2 = active & ((inside_4 | -(int)wraps) & -(int)((dy | 0) != 0));
                     if (any_vint(mask_2)) {
-                        neighbours = select_vint_2(mask_2,
+                        neighbours = select_vint(mask_2,
                             neighbours
                                 + ((load_uint8_masked(&((const unsigned char*)alive)[floor_mod(y
                                                     + dy,
@@ -296,7 +317,7 @@ static void game_of_life(
                         & ((0 <= x + 1 + iota_vint()) & (x + 1 + iota_vint() < cols));
                     const vint mask_3 = active & ((inside_5 | -(int)wraps) & -(int)((dy | 1) != 0));
                     if (any_vint(mask_3)) {
-                        neighbours = select_vint_2(mask_3,
+                        neighbours = select_vint(mask_3,
                             neighbours
                                 + ((load_uint8_masked(&((const unsigned char*)alive)[floor_mod(y
                                                     + dy,
@@ -356,14 +377,14 @@ static void game_of_life(
                 if (any_vint(mask_0 | mask_1 | mask_2 | mask_3)) {
                     const int value_6 = floor_mod(y + dy, rows) * alive_shape1;
                     const int value_7 = x + -1;
-                    neighbours_0 = select_vint_2(mask_0,
+                    neighbours_0 = select_vint(mask_0,
                         neighbours_0
                             + ((gather_uint8((const unsigned char*)alive, mask_0,
                                         value_6 + floor_mod_lanes(value_7 + iota_vint(), cols))
                                     != 0)
                                 & 1),
                         neighbours_0);
-                    neighbours_1 = select_vint_2(mask_1,
+                    neighbours_1 = select_vint(mask_1,
                         neighbours_1
                             + ((gather_uint8((const unsigned char*)alive, mask_1,
                                         value_6
@@ -372,7 +393,7 @@ static void game_of_life(
                                     != 0)
                                 & 1),
                         neighbours_1);
-                    neighbours_2 = select_vint_2(mask_2,
+                    neighbours_2 = select_vint(mask_2,
                         neighbours_2
                             + ((gather_uint8((const unsigned char*)alive, mask_2,
                                         value_6
@@ -381,7 +402,7 @@ static void game_of_life(
                                     != 0)
                                 & 1),
                         neighbours_2);
-                    neighbours_3 = select_vint_2(mask_3,
+                    neighbours_3 = select_vint(mask_3,
                         neighbours_3
                             + ((gather_uint8((const unsigned char*)alive, mask_3,
                                         value_6
@@ -410,21 +431,21 @@ static void game_of_life(
                 const vint mask_3_2 = (inside_3_2 | value_7) & value_8;
                 if (any_vint(mask_0_2 | mask_1_2 | mask_2_2 | mask_3_2)) {
                     const int value_9 = floor_mod(y + dy, rows) * alive_shape1;
-                    neighbours_0 = select_vint_2(mask_0_2,
+                    neighbours_0 = select_vint(mask_0_2,
                         neighbours_0
                             + ((gather_uint8((const unsigned char*)alive, mask_0_2,
                                         value_9 + floor_mod_lanes(x + iota_vint(), cols))
                                     != 0)
                                 & 1),
                         neighbours_0);
-                    neighbours_1 = select_vint_2(mask_1_2,
+                    neighbours_1 = select_vint(mask_1_2,
                         neighbours_1
                             + ((gather_uint8((const unsigned char*)alive, mask_1_2,
                                         value_9 + floor_mod_lanes(x + (iota_vint() + LANES), cols))
                                     != 0)
                                 & 1),
                         neighbours_1);
-                    neighbours_2 = select_vint_2(mask_2_2,
+                    neighbours_2 = select_vint(mask_2_2,
                         neighbours_2
                             + ((gather_uint8((const unsigned char*)alive, mask_2_2,
                                         value_9
@@ -432,7 +453,7 @@ static void game_of_life(
                                     != 0)
                                 & 1),
                         neighbours_2);
-                    neighbours_3 = select_vint_2(mask_3_2,
+                    neighbours_3 = select_vint(mask_3_2,
                         neighbours_3
                             + ((gather_uint8((const unsigned char*)alive, mask_3_2,
                                         value_9
@@ -464,14 +485,14 @@ static void game_of_life(
                 if (any_vint(mask_0_3 | mask_1_3 | mask_2_3 | mask_3_3)) {
                     const int value_14 = floor_mod(y + dy, rows) * alive_shape1;
                     const int value_15 = x + 1;
-                    neighbours_0 = select_vint_2(mask_0_3,
+                    neighbours_0 = select_vint(mask_0_3,
                         neighbours_0
                             + ((gather_uint8((const unsigned char*)alive, mask_0_3,
                                         value_14 + floor_mod_lanes(value_15 + iota_vint(), cols))
                                     != 0)
                                 & 1),
                         neighbours_0);
-                    neighbours_1 = select_vint_2(mask_1_3,
+                    neighbours_1 = select_vint(mask_1_3,
                         neighbours_1
                             + ((gather_uint8((const unsigned char*)alive, mask_1_3,
                                         value_14
@@ -480,7 +501,7 @@ static void game_of_life(
                                     != 0)
                                 & 1),
                         neighbours_1);
-                    neighbours_2 = select_vint_2(mask_2_3,
+                    neighbours_2 = select_vint(mask_2_3,
                         neighbours_2
                             + ((gather_uint8((const unsigned char*)alive, mask_2_3,
                                         value_14
@@ -489,7 +510,7 @@ static void game_of_life(
                                     != 0)
                                 & 1),
                         neighbours_2);
-                    neighbours_3 = select_vint_2(mask_3_3,
+                    neighbours_3 = select_vint(mask_3_3,
                         neighbours_3
                             + ((gather_uint8((const unsigned char*)alive, mask_3_3,
                                         value_14
@@ -526,7 +547,7 @@ static void game_of_life(
                     & ((0 <= x + -1 + iota_vint()) & (x + -1 + iota_vint() < cols));
                 const vint mask = active & ((inside | -(int)wraps) & -(int)((dy | -1) != 0));
                 if (any_vint(mask)) {
-                    neighbours = select_vint_2(mask,
+                    neighbours = select_vint(mask,
                         neighbours
                             + ((gather_uint8((const unsigned char*)alive, mask,
                                         floor_mod(y + dy, rows) * alive_shape1
@@ -539,7 +560,7 @@ static void game_of_life(
                     & ((0 <= x + iota_vint()) & (x + iota_vint() < cols));
                 const vint mask_2 = active & ((inside_4 | -(int)wraps) & -(int)((dy | 0) != 0));
                 if (any_vint(mask_2)) {
-                    neighbours = select_vint_2(mask_2,
+                    neighbours = select_vint(mask_2,
                         neighbours
                             + ((gather_uint8((const unsigned char*)alive, mask_2,
                                         floor_mod(y + dy, rows) * alive_shape1
@@ -552,7 +573,7 @@ static void game_of_life(
                     & ((0 <= x + 1 + iota_vint()) & (x + 1 + iota_vint() < cols));
                 const vint mask_3 = active & ((inside_5 | -(int)wraps) & -(int)((dy | 1) != 0));
                 if (any_vint(mask_3)) {
-                    neighbours = select_vint_2(mask_3,
+                    neighbours = select_vint(mask_3,
                         neighbours
                             + ((gather_uint8((const unsigned char*)alive, mask_3,
                                         floor_mod(y + dy, rows) * alive_shape1

@@ -31,16 +31,16 @@ static void gather_rows(
     for (long long lane1 = 0; lane1 < split; lane1 += LANES) {
         const long long i = first0;
         const long long j = first1 + lane1;
-        store_float32_3(&out[i * out_shape1 + j],
+        store_float32(&out[i * out_shape1 + j],
             load_float32(&table[from_end(rows[i], table_shape0) * table_shape1 + j]));
         const long long value = i * 4294967296LL + j;
         long long* at = &addresses[i * addresses_shape1 + j];
-        store_int64_3(at, value + iota_vlong_2());
-        store_int64_3(&at[LANES / 2], value + (iota_vlong_2() + (long long)(LANES / 2)));
+        store_int64(at, value + iota_vlong());
+        store_int64(&at[LANES / 2], value + (iota_vlong() + (long long)(LANES / 2)));
     }
     for (long long left = count - split; left > 0; left -= (long long)LANES) {
         const long long lane1 = count - left;
-        const vint active = iota_vint_2() < (int)min_int64(left, 16);
+        const vint active = iota_vint() < (int)min_int64(left, 16);
         const long long i = first0;
         const long long j = first1 + lane1;
         store_float32_masked(&out[i * out_shape1 + j],
@@ -48,8 +48,8 @@ static void gather_rows(
             active);
         const long long value = i * 4294967296LL + j;
         long long* at = &addresses[i * addresses_shape1 + j];
-        store_int64_masked(at, value + iota_vlong_2(), widen_vint_vlong_0(active));
-        store_int64_masked(&at[LANES / 2], value + (iota_vlong_2() + (long long)(LANES / 2)),
+        store_int64_masked(at, value + iota_vlong(), widen_vint_vlong_0(active));
+        store_int64_masked(&at[LANES / 2], value + (iota_vlong() + (long long)(LANES / 2)),
             widen_vint_vlong_1(active));
     }
 }

@@ -61,10 +61,10 @@ static void gravity(
             const vfloat dy_1 = value_2 - own_positions_1_2;
             const vfloat dy_2 = value_2 - own_positions_2_2;
             const vfloat dy_3 = value_2 - own_positions_3_2;
-            const vfloat base_0 = 1.0f / sqrt_vfloat(dx_0 * dx_0 + dy_0 * dy_0 + SOFTENING);
-            const vfloat base_1 = 1.0f / sqrt_vfloat(dx_1 * dx_1 + dy_1 * dy_1 + SOFTENING);
-            const vfloat base_2 = 1.0f / sqrt_vfloat(dx_2 * dx_2 + dy_2 * dy_2 + SOFTENING);
-            const vfloat base_3 = 1.0f / sqrt_vfloat(dx_3 * dx_3 + dy_3 * dy_3 + SOFTENING);
+            const vfloat base_0 = rsqrt_vfloat(dx_0 * dx_0 + dy_0 * dy_0 + SOFTENING);
+            const vfloat base_1 = rsqrt_vfloat(dx_1 * dx_1 + dy_1 * dy_1 + SOFTENING);
+            const vfloat base_2 = rsqrt_vfloat(dx_2 * dx_2 + dy_2 * dy_2 + SOFTENING);
+            const vfloat base_3 = rsqrt_vfloat(dx_3 * dx_3 + dy_3 * dy_3 + SOFTENING);
             const float value_3 = masses[j];
             const vfloat pull_0 = value_3 * (base_0 * base_0 * base_0);
             const vfloat pull_1 = value_3 * (base_1 * base_1 * base_1);
@@ -110,7 +110,7 @@ static void gravity(
             }
             const vfloat dx = positions[j * 2] - own_positions;
             const vfloat dy = positions[j * 2 + 1] - own_positions_2;
-            const vfloat base = 1.0f / sqrt_vfloat(dx * dx + dy * dy + SOFTENING);
+            const vfloat base = rsqrt_vfloat(dx * dx + dy * dy + SOFTENING);
             const vfloat pull = masses[j] * (base * base * base);
             ax = fma_vfloat(pull, dx, ax);
             ay = fma_vfloat(pull, dy, ay);

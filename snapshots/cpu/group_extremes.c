@@ -24,12 +24,17 @@ static inline int max_int32(int a, int b)
     return a > b ? a : b;
 }
 
+static inline int min_int32(int a, int b)
+{
+    return a < b ? a : b;
+}
+
 // Each group's sum, least and greatest value, by float atomics on shared memory.
 static void group_extremes(
     const float* restrict x, int x_shape0, float* restrict out, int out_shape1, int group)
 {
     _Alignas(64) float found[3];
-    if (0 >= 0 && 0 < 64) {
+    if (0 <= 0 && 0 < 64) {
         found[0] = 0.0f;
         found[1] = __builtin_inff();
         found[2] = -__builtin_inff();
@@ -63,12 +68,12 @@ static void group_extremes(
                 subtotal_lanes = subtotal_lanes + operand;
                 reached_lanes = splat_vint(1);
                 const vfloat operand_2 = load_float32(&x[i]);
-                subtotal_lanes_2 = select_vfloat_2((operand_2 < subtotal_lanes_2)
+                subtotal_lanes_2 = select_vfloat((operand_2 < subtotal_lanes_2)
                         | (operand_2 != operand_2),
                     operand_2, subtotal_lanes_2);
                 reached_lanes_2 = splat_vint(1);
                 const vfloat operand_3 = load_float32(&x[i]);
-                subtotal_lanes_3 = select_vfloat_2((operand_3 > subtotal_lanes_3)
+                subtotal_lanes_3 = select_vfloat((operand_3 > subtotal_lanes_3)
                         | (operand_3 != operand_3),
                     operand_3, subtotal_lanes_3);
                 reached_lanes_3 = splat_vint(1);
@@ -78,27 +83,27 @@ static void group_extremes(
                 const vint active = iota_vint() < left;
                 const int i = group * 64 + lane;
                 const vfloat operand = load_float32_masked(&x[i], active);
-                subtotal_lanes = select_vfloat_2(active, subtotal_lanes + operand, subtotal_lanes);
-                reached_lanes = select_vint_2(active, splat_vint(1), reached_lanes);
+                subtotal_lanes = select_vfloat(active, subtotal_lanes + operand, subtotal_lanes);
+                reached_lanes = select_vint(active, splat_vint(1), reached_lanes);
                 const vfloat operand_2 = load_float32_masked(&x[i], active);
-                subtotal_lanes_2 = select_vfloat_2(active,
-                    select_vfloat_2((operand_2 < subtotal_lanes_2) | (operand_2 != operand_2),
+                subtotal_lanes_2 = select_vfloat(active,
+                    select_vfloat((operand_2 < subtotal_lanes_2) | (operand_2 != operand_2),
                         operand_2, subtotal_lanes_2),
                     subtotal_lanes_2);
-                reached_lanes_2 = select_vint_2(active, splat_vint(1), reached_lanes_2);
+                reached_lanes_2 = select_vint(active, splat_vint(1), reached_lanes_2);
                 const vfloat operand_3 = load_float32_masked(&x[i], active);
-                subtotal_lanes_3 = select_vfloat_2(active,
-                    select_vfloat_2((operand_3 > subtotal_lanes_3) | (operand_3 != operand_3),
+                subtotal_lanes_3 = select_vfloat(active,
+                    select_vfloat((operand_3 > subtotal_lanes_3) | (operand_3 != operand_3),
                         operand_3, subtotal_lanes_3),
                     subtotal_lanes_3);
-                reached_lanes_3 = select_vint_2(active, splat_vint(1), reached_lanes_3);
+                reached_lanes_3 = select_vint(active, splat_vint(1), reached_lanes_3);
             }
             vfloat folded = subtotal_lanes;
             int distance = LANES;
             #pragma GCC unroll 4
             while (distance > 1) {
                 distance >>= 1;
-                const vfloat value = permute_vfloat_2(folded, folded, iota_vint() ^ distance);
+                const vfloat value = permute_vfloat(folded, folded, iota_vint() ^ distance);
                 const vfloat value_2 = folded + value;
                 folded = value_2;
             }
@@ -108,7 +113,7 @@ static void group_extremes(
             #pragma GCC unroll 4
             while (distance_2 > 1) {
                 distance_2 >>= 1;
-                const vint value = permute_vint_2(folded_2, folded_2, iota_vint() ^ distance_2);
+                const vint value = permute_vint(folded_2, folded_2, iota_vint() ^ distance_2);
                 const vint value_2 = folded_2 | value;
                 folded_2 = value_2;
             }
@@ -118,9 +123,9 @@ static void group_extremes(
             #pragma GCC unroll 4
             while (distance_3 > 1) {
                 distance_3 >>= 1;
-                const vfloat value = permute_vfloat_2(folded_3, folded_3, iota_vint() ^ distance_3);
+                const vfloat value = permute_vfloat(folded_3, folded_3, iota_vint() ^ distance_3);
                 const vfloat value_2 =
-                    select_vfloat_2((value < folded_3) | (value != value), value, folded_3);
+                    select_vfloat((value < folded_3) | (value != value), value, folded_3);
                 folded_3 = value_2;
             }
             subtotal_2 = folded_3[0];
@@ -129,7 +134,7 @@ static void group_extremes(
             #pragma GCC unroll 4
             while (distance_4 > 1) {
                 distance_4 >>= 1;
-                const vint value = permute_vint_2(folded_4, folded_4, iota_vint() ^ distance_4);
+                const vint value = permute_vint(folded_4, folded_4, iota_vint() ^ distance_4);
                 const vint value_2 = folded_4 | value;
                 folded_4 = value_2;
             }
@@ -139,9 +144,9 @@ static void group_extremes(
             #pragma GCC unroll 4
             while (distance_5 > 1) {
                 distance_5 >>= 1;
-                const vfloat value = permute_vfloat_2(folded_5, folded_5, iota_vint() ^ distance_5);
+                const vfloat value = permute_vfloat(folded_5, folded_5, iota_vint() ^ distance_5);
                 const vfloat value_2 =
-                    select_vfloat_2((value > folded_5) | (value != value), value, folded_5);
+                    select_vfloat((value > folded_5) | (value != value), value, folded_5);
                 folded_5 = value_2;
             }
             subtotal_3 = folded_5[0];
@@ -150,7 +155,7 @@ static void group_extremes(
             #pragma GCC unroll 4
             while (distance_6 > 1) {
                 distance_6 >>= 1;
-                const vint value = permute_vint_2(folded_6, folded_6, iota_vint() ^ distance_6);
+                const vint value = permute_vint(folded_6, folded_6, iota_vint() ^ distance_6);
                 const vint value_2 = folded_6 | value;
                 folded_6 = value_2;
             }
@@ -170,29 +175,20 @@ static void group_extremes(
         start = end;
     }
     // barrier
-    int start_2 = 0;
-    while (start_2 < 64) {
-        int end = 64;
-        const int first = start_2;
-        end = (int)end_of_run_1(first, first, first < 3 ? (-2147483647 - 1) : 3,
-            first < 3 ? 3 - 1 : 2147483647, start_2, end);
-        const bool holds = first < 3;
-        end = max_int32(end, start_2 + 1);
-        if (holds) {
-            const int split = end - ((end - start_2) & (LANES - 1));
-            for (int lane = start_2; lane < split; lane += LANES) {
-                const int lid = lane;
-                store_float32(&out[group * out_shape1 + lid], load_float32(&((float*)found)[lid]));
-            }
-            for (int left = end - split; left > 0; left -= LANES) {
-                const int lane = end - left;
-                const vint active = iota_vint() < left;
-                const int lid = lane;
-                store_float32_masked(&out[group * out_shape1 + lid],
-                    load_float32_masked(&((float*)found)[lid], active), active);
-            }
+    const int bound = max_int32(min_int32(3, 64), 0);
+    if (0 < bound) {
+        const int split = bound - (bound & (LANES - 1));
+        for (int lane = 0; lane < split; lane += LANES) {
+            const int lid = lane;
+            store_float32(&out[group * out_shape1 + lid], load_float32(&((float*)found)[lid]));
         }
-        start_2 = end;
+        for (int left = bound - split; left > 0; left -= LANES) {
+            const int lane = bound - left;
+            const vint active = iota_vint() < left;
+            const int lid = lane;
+            store_float32_masked(&out[group * out_shape1 + lid],
+                load_float32_masked(&((float*)found)[lid], active), active);
+        }
     }
 }
 

@@ -8,7 +8,7 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
@@ -60,13 +60,6 @@ static inline bfloat16_bits float_to_bfloat16(float value)
     return (bfloat16_bits)(((bits & 0x7FFFFFFF) > 0x7F800000 ? bits | 0x400000 : rounded) >> 16);
 }
 
-// The larger, or NaN if either is.
-static inline vfloat maximum_lanes(vfloat a, vfloat b)
-{
-    const vfloat result = select_vfloat_2((a > b) | (a != a), a, b);
-    return result;
-}
-
 static inline bool rarely(bool condition)
 {
     // With longer odds than `__builtin_expect` gives, gcc keeps registers for the usual path.
@@ -76,7 +69,7 @@ static inline bool rarely(bool condition)
 static inline vfloat fmod_float32_lanes(vfloat x, float y, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -99,7 +92,7 @@ static inline vfloat fmod_float32_lanes(vfloat x, float y, vint active)
             fma_vfloat(-quotient, splat_vfloat(__builtin_fabsf(y)), (vfloat)((vint)x & 2147483647));
         const vint nearest_rest_result_1 =
             (quotient < 2097152.0f) & -(int)(__builtin_fabsf(y) < __builtin_inff());
-        vfloat result = (vfloat)(((vint)select_vfloat_2(nearest_rest_result_0 < 0.0f,
+        vfloat result = (vfloat)(((vint)select_vfloat(nearest_rest_result_0 < 0.0f,
                     nearest_rest_result_0 + __builtin_fabsf(y), nearest_rest_result_0)
                 & 2147483647)
             | ((vint)x & (-2147483647 - 1)));
@@ -120,7 +113,7 @@ static inline vfloat fmod_float32_lanes(vfloat x, float y, vint active)
                 ((float*)result_lanes)[l] = tmp_result_3;
             }
             tmp_result_2 = result_lanes[0];
-            result = select_vfloat_2(mask, tmp_result_2, result);
+            result = select_vfloat(mask, tmp_result_2, result);
         }
         tmp_result = result;
     }
@@ -135,8 +128,8 @@ static inline vfloat float_floor_mod_lanes(vfloat a, float b, vint active)
     const vint holds = rest == 0.0f;
     result = splat_vfloat(__builtin_copysignf(0.0f, b));
     const vint mask = active & ~holds;
-    result = select_vfloat_2(mask,
-        select_vfloat_2(((rest < 0.0f) & 1) != (int)(b < 0.0f), rest + b, rest), result);
+    result = select_vfloat(mask,
+        select_vfloat(((rest < 0.0f) & 1) != (int)(b < 0.0f), rest + b, rest), result);
     return result;
 }
 
@@ -144,38 +137,33 @@ static inline vfloat float_floor_mod_lanes(vfloat a, float b, vint active)
 static inline vint next_after_lanes(vint x, vint y, vint active)
 {
     vint result = splat_vint(0);
-    const vfloat value = (vfloat)((vuint)(x & 65535) << 16u);
-    const vfloat value_2 = (vfloat)((vuint)(y & 65535) << 16u);
+    const vfloat value = (vfloat)((vuint)x << 16u);
+    const vfloat value_2 = (vfloat)((vuint)y << 16u);
     const vint holds = (value != value) | (value_2 != value_2);
-    const vfloat value_3 =
-        (vfloat)((vuint)(x & 65535) << 16u) + (vfloat)((vuint)(y & 65535) << 16u);
-    result = (vint)(select_vuint_2(value_3 != value_3, (vuint)value_3 | 4194304u,
-                (vuint)value_3 + ((((vuint)value_3 >> 16u) & 1u) + 32767u))
-            >> 16u)
-        & 65535 & 65535;
+    const vfloat value_3 = (vfloat)((vuint)x << 16u) + (vfloat)((vuint)y << 16u);
+    result = (vint)(select_vuint(value_3 != value_3, (vuint)value_3 | 4194304u,
+            (vuint)value_3 + ((((vuint)value_3 >> 16u) & 1u) + 32767u))
+        >> 16u);
     const vint mask = active & ~holds;
-    const vint holds_2 = (vfloat)((vuint)(x & 65535) << 16u) == (vfloat)((vuint)(y & 65535) << 16u);
+    const vint holds_2 = (vfloat)((vuint)x << 16u) == (vfloat)((vuint)y << 16u);
     const vint mask_2 = mask & holds_2;
-    result = select_vint_2(mask_2, y, result);
+    result = select_vint(mask_2, y, result);
     const vint mask_3 = mask & ~holds_2;
-    const vint holds_3 = (vfloat)((vuint)(x & 65535) << 16u) == 0.0f;
+    const vint holds_3 = (vfloat)((vuint)x << 16u) == 0.0f;
     const vint mask_4 = mask_3 & holds_3;
     const vfloat value_4 = (vfloat)((bitcast_float32_int32(bfloat16_to_float(1)) & 2147483647)
-        | ((vint)(vfloat)((vuint)(y & 65535) << 16u) & (-2147483647 - 1)));
-    result = select_vint_2(mask_4,
-        (vint)(select_vuint_2(value_4 != value_4, (vuint)value_4 | 4194304u,
-                    (vuint)value_4 + ((((vuint)value_4 >> 16u) & 1u) + 32767u))
-                >> 16u)
-            & 65535 & 65535,
+        | ((vint)(vfloat)((vuint)y << 16u) & (-2147483647 - 1)));
+    result = select_vint(mask_4,
+        (vint)(select_vuint(value_4 != value_4, (vuint)value_4 | 4194304u,
+                (vuint)value_4 + ((((vuint)value_4 >> 16u) & 1u) + 32767u))
+            >> 16u),
         result);
     const vint mask_5 = mask_3 & ~holds_3;
-    const vint bits = x & 65535;
-    result = select_vint_2(mask_5,
-        select_vint_2((((vfloat)((vuint)(x & 65535) << 16u) < (vfloat)((vuint)(y & 65535) << 16u))
-                        & 1)
-                    == (((vfloat)((vuint)(x & 65535) << 16u) > 0.0f) & 1),
-                (bits + 1) & 65535, (bits - 1) & 65535)
-            & 65535,
+    const vint bits = x;
+    result = select_vint(mask_5,
+        select_vint((((vfloat)((vuint)x << 16u) < (vfloat)((vuint)y << 16u)) & 1)
+                == (((vfloat)((vuint)x << 16u) > 0.0f) & 1),
+            (bits + 1) & 65535, (bits - 1) & 65535),
         result);
     return result;
 }
@@ -191,65 +179,57 @@ static void half_arithmetic(
         const int i = first + lane;
         const vint a = load_bfloat16(&x[i]);
         const vint b = load_bfloat16(&y[i]);
-        const vfloat value =
-            (vfloat)((vuint)(a & 65535) << 16u) + (vfloat)((vuint)(b & 65535) << 16u);
-        const vfloat value_2 = (vfloat)((vuint)((vint)(select_vuint_2(value != value,
-                            (vuint)value | 4194304u,
-                            (vuint)value + ((((vuint)value >> 16u) & 1u) + 32767u))
-                        >> 16u)
-                    & 65535 & 65535 & 65535)
-                << 16u)
-            - (vfloat)((vuint)(a & 65535) << 16u);
-        store_bfloat16(&out[i],
-            (vint)(select_vuint_2(value_2 != value_2, (vuint)value_2 | 4194304u,
-                        (vuint)value_2 + ((((vuint)value_2 >> 16u) & 1u) + 32767u))
+        const vfloat value = (vfloat)((vuint)a << 16u) + (vfloat)((vuint)b << 16u);
+        const vfloat value_2 = (vfloat)((vuint)(vint)(select_vuint(value != value,
+                        (vuint)value | 4194304u,
+                        (vuint)value + ((((vuint)value >> 16u) & 1u) + 32767u))
                     >> 16u)
-                & 65535 & 65535);
-        const vfloat value_3 = -(vfloat)((vuint)(a & 65535) << 16u);
-        const vfloat value_4 = (vfloat)((vuint)((vint)(select_vuint_2(value_3 != value_3,
-                            (vuint)value_3 | 4194304u,
-                            (vuint)value_3 + ((((vuint)value_3 >> 16u) & 1u) + 32767u))
-                        >> 16u)
-                    & 65535 & 65535 & 65535)
+                << 16u)
+            - (vfloat)((vuint)a << 16u);
+        store_bfloat16(&out[i],
+            (vint)(select_vuint(value_2 != value_2, (vuint)value_2 | 4194304u,
+                    (vuint)value_2 + ((((vuint)value_2 >> 16u) & 1u) + 32767u))
+                >> 16u));
+        const vfloat value_3 = -(vfloat)((vuint)a << 16u);
+        const vfloat value_4 = (vfloat)((vuint)(vint)(select_vuint(value_3 != value_3,
+                        (vuint)value_3 | 4194304u,
+                        (vuint)value_3 + ((((vuint)value_3 >> 16u) & 1u) + 32767u))
+                    >> 16u)
                 << 16u)
             * bfloat16_to_float(gain_bf16);
-        const vfloat value_5 = (vfloat)((vuint)((vint)(select_vuint_2(value_4 != value_4,
-                            (vuint)value_4 | 4194304u,
-                            (vuint)value_4 + ((((vuint)value_4 >> 16u) & 1u) + 32767u))
-                        >> 16u)
-                    & 65535 & 65535 & 65535)
-                << 16u)
-            / (vfloat)((vuint)(b & 65535) << 16u);
-        store_bfloat16(&out[out_shape1 + i],
-            (vint)(select_vuint_2(value_5 != value_5, (vuint)value_5 | 4194304u,
-                        (vuint)value_5 + ((((vuint)value_5 >> 16u) & 1u) + 32767u))
+        const vfloat value_5 = (vfloat)((vuint)(vint)(select_vuint(value_4 != value_4,
+                        (vuint)value_4 | 4194304u,
+                        (vuint)value_4 + ((((vuint)value_4 >> 16u) & 1u) + 32767u))
                     >> 16u)
-                & 65535 & 65535);
+                << 16u)
+            / (vfloat)((vuint)b << 16u);
+        store_bfloat16(&out[out_shape1 + i],
+            (vint)(select_vuint(value_5 != value_5, (vuint)value_5 | 4194304u,
+                    (vuint)value_5 + ((((vuint)value_5 >> 16u) & 1u) + 32767u))
+                >> 16u));
         store_bfloat16(&out[2 * out_shape1 + i],
-            select_vint_2((vfloat)((vuint)(a & 65535) << 16u) < (vfloat)((vuint)(b & 65535) << 16u),
-                a, splat_vint(0x3DCD /* 0.100098 */)));
-        const vfloat value_6 = (vfloat)((vint)(vfloat)((vuint)(a & 65535) << 16u) & 2147483647);
-        const vfloat value_7 = maximum_lanes((vfloat)((vuint)((vint)(select_vuint_2(value_6
-                                != value_6,
-                            (vuint)value_6 | 4194304u,
-                            (vuint)value_6 + ((((vuint)value_6 >> 16u) & 1u) + 32767u))
-                        >> 16u)
-                    & 65535 & 65535 & 65535)
-                << 16u),
-            (vfloat)((vuint)(b & 65535) << 16u));
-        const vfloat value_8 = float_floor_mod_lanes((vfloat)((vuint)((vint)(select_vuint_2(value_7
-                                != value_7,
-                            (vuint)value_7 | 4194304u,
-                            (vuint)value_7 + ((((vuint)value_7 >> 16u) & 1u) + 32767u))
-                        >> 16u)
-                    & 65535 & 65535 & 65535)
+            select_vint((vfloat)((vuint)a << 16u) < (vfloat)((vuint)b << 16u), a,
+                splat_vint(0x3DCD /* 0.100098 */)));
+        const vfloat value_6 = (vfloat)((vint)(vfloat)((vuint)a << 16u) & 2147483647);
+        const vfloat value_7 = (vfloat)((vuint)(vint)(select_vuint(value_6 != value_6,
+                    (vuint)value_6 | 4194304u,
+                    (vuint)value_6 + ((((vuint)value_6 >> 16u) & 1u) + 32767u))
+                >> 16u)
+            << 16u);
+        const vfloat value_8 = (vfloat)((vuint)b << 16u);
+        const vfloat value_9 =
+            select_vfloat(value_7 != value_7, value_7, max_vfloat(value_7, value_8));
+        const vfloat value_10 = float_floor_mod_lanes((vfloat)((vuint)(vint)(select_vuint(value_9
+                            != value_9,
+                        (vuint)value_9 | 4194304u,
+                        (vuint)value_9 + ((((vuint)value_9 >> 16u) & 1u) + 32767u))
+                    >> 16u)
                 << 16u),
             0.75f, splat_vint(-1));
         store_bfloat16(&out[3 * out_shape1 + i],
-            (vint)(select_vuint_2(value_8 != value_8, (vuint)value_8 | 4194304u,
-                        (vuint)value_8 + ((((vuint)value_8 >> 16u) & 1u) + 32767u))
-                    >> 16u)
-                & 65535 & 65535);
+            (vint)(select_vuint(value_10 != value_10, (vuint)value_10 | 4194304u,
+                    (vuint)value_10 + ((((vuint)value_10 >> 16u) & 1u) + 32767u))
+                >> 16u));
         store_bfloat16(&out[4 * out_shape1 + i], next_after_lanes(a, b, splat_vint(-1)));
         vint result = splat_vint(0);
         vint result_lanes[1];
@@ -270,68 +250,60 @@ static void half_arithmetic(
         const int i = first + lane;
         const vint a = load_bfloat16_masked(&x[i], active);
         const vint b = load_bfloat16_masked(&y[i], active);
-        const vfloat value =
-            (vfloat)((vuint)(a & 65535) << 16u) + (vfloat)((vuint)(b & 65535) << 16u);
-        const vfloat value_2 = (vfloat)((vuint)((vint)(select_vuint_2(value != value,
-                            (vuint)value | 4194304u,
-                            (vuint)value + ((((vuint)value >> 16u) & 1u) + 32767u))
-                        >> 16u)
-                    & 65535 & 65535 & 65535)
-                << 16u)
-            - (vfloat)((vuint)(a & 65535) << 16u);
-        store_bfloat16_masked(&out[i],
-            (vint)(select_vuint_2(value_2 != value_2, (vuint)value_2 | 4194304u,
-                        (vuint)value_2 + ((((vuint)value_2 >> 16u) & 1u) + 32767u))
+        const vfloat value = (vfloat)((vuint)a << 16u) + (vfloat)((vuint)b << 16u);
+        const vfloat value_2 = (vfloat)((vuint)(vint)(select_vuint(value != value,
+                        (vuint)value | 4194304u,
+                        (vuint)value + ((((vuint)value >> 16u) & 1u) + 32767u))
                     >> 16u)
-                & 65535 & 65535,
+                << 16u)
+            - (vfloat)((vuint)a << 16u);
+        store_bfloat16_masked(&out[i],
+            (vint)(select_vuint(value_2 != value_2, (vuint)value_2 | 4194304u,
+                    (vuint)value_2 + ((((vuint)value_2 >> 16u) & 1u) + 32767u))
+                >> 16u),
             active);
-        const vfloat value_3 = -(vfloat)((vuint)(a & 65535) << 16u);
-        const vfloat value_4 = (vfloat)((vuint)((vint)(select_vuint_2(value_3 != value_3,
-                            (vuint)value_3 | 4194304u,
-                            (vuint)value_3 + ((((vuint)value_3 >> 16u) & 1u) + 32767u))
-                        >> 16u)
-                    & 65535 & 65535 & 65535)
+        const vfloat value_3 = -(vfloat)((vuint)a << 16u);
+        const vfloat value_4 = (vfloat)((vuint)(vint)(select_vuint(value_3 != value_3,
+                        (vuint)value_3 | 4194304u,
+                        (vuint)value_3 + ((((vuint)value_3 >> 16u) & 1u) + 32767u))
+                    >> 16u)
                 << 16u)
             * bfloat16_to_float(gain_bf16);
-        const vfloat value_5 = (vfloat)((vuint)((vint)(select_vuint_2(value_4 != value_4,
-                            (vuint)value_4 | 4194304u,
-                            (vuint)value_4 + ((((vuint)value_4 >> 16u) & 1u) + 32767u))
-                        >> 16u)
-                    & 65535 & 65535 & 65535)
-                << 16u)
-            / (vfloat)((vuint)(b & 65535) << 16u);
-        store_bfloat16_masked(&out[out_shape1 + i],
-            (vint)(select_vuint_2(value_5 != value_5, (vuint)value_5 | 4194304u,
-                        (vuint)value_5 + ((((vuint)value_5 >> 16u) & 1u) + 32767u))
+        const vfloat value_5 = (vfloat)((vuint)(vint)(select_vuint(value_4 != value_4,
+                        (vuint)value_4 | 4194304u,
+                        (vuint)value_4 + ((((vuint)value_4 >> 16u) & 1u) + 32767u))
                     >> 16u)
-                & 65535 & 65535,
+                << 16u)
+            / (vfloat)((vuint)b << 16u);
+        store_bfloat16_masked(&out[out_shape1 + i],
+            (vint)(select_vuint(value_5 != value_5, (vuint)value_5 | 4194304u,
+                    (vuint)value_5 + ((((vuint)value_5 >> 16u) & 1u) + 32767u))
+                >> 16u),
             active);
         store_bfloat16_masked(&out[2 * out_shape1 + i],
-            select_vint_2((vfloat)((vuint)(a & 65535) << 16u) < (vfloat)((vuint)(b & 65535) << 16u),
-                a, splat_vint(0x3DCD /* 0.100098 */)),
+            select_vint((vfloat)((vuint)a << 16u) < (vfloat)((vuint)b << 16u), a,
+                splat_vint(0x3DCD /* 0.100098 */)),
             active);
-        const vfloat value_6 = (vfloat)((vint)(vfloat)((vuint)(a & 65535) << 16u) & 2147483647);
-        const vfloat value_7 = maximum_lanes((vfloat)((vuint)((vint)(select_vuint_2(value_6
-                                != value_6,
-                            (vuint)value_6 | 4194304u,
-                            (vuint)value_6 + ((((vuint)value_6 >> 16u) & 1u) + 32767u))
-                        >> 16u)
-                    & 65535 & 65535 & 65535)
-                << 16u),
-            (vfloat)((vuint)(b & 65535) << 16u));
-        const vfloat value_8 = float_floor_mod_lanes((vfloat)((vuint)((vint)(select_vuint_2(value_7
-                                != value_7,
-                            (vuint)value_7 | 4194304u,
-                            (vuint)value_7 + ((((vuint)value_7 >> 16u) & 1u) + 32767u))
-                        >> 16u)
-                    & 65535 & 65535 & 65535)
+        const vfloat value_6 = (vfloat)((vint)(vfloat)((vuint)a << 16u) & 2147483647);
+        const vfloat value_7 = (vfloat)((vuint)(vint)(select_vuint(value_6 != value_6,
+                    (vuint)value_6 | 4194304u,
+                    (vuint)value_6 + ((((vuint)value_6 >> 16u) & 1u) + 32767u))
+                >> 16u)
+            << 16u);
+        const vfloat value_8 = (vfloat)((vuint)b << 16u);
+        const vfloat value_9 =
+            select_vfloat(value_7 != value_7, value_7, max_vfloat(value_7, value_8));
+        const vfloat value_10 = float_floor_mod_lanes((vfloat)((vuint)(vint)(select_vuint(value_9
+                            != value_9,
+                        (vuint)value_9 | 4194304u,
+                        (vuint)value_9 + ((((vuint)value_9 >> 16u) & 1u) + 32767u))
+                    >> 16u)
                 << 16u),
             0.75f, active);
         store_bfloat16_masked(&out[3 * out_shape1 + i],
-            (vint)(select_vuint_2(value_8 != value_8, (vuint)value_8 | 4194304u,
-                        (vuint)value_8 + ((((vuint)value_8 >> 16u) & 1u) + 32767u))
-                    >> 16u)
-                & 65535 & 65535,
+            (vint)(select_vuint(value_10 != value_10, (vuint)value_10 | 4194304u,
+                    (vuint)value_10 + ((((vuint)value_10 >> 16u) & 1u) + 32767u))
+                >> 16u),
             active);
         store_bfloat16_masked(&out[4 * out_shape1 + i], next_after_lanes(a, b, active), active);
         vint result = splat_vint(0);

@@ -8,7 +8,7 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
@@ -19,7 +19,7 @@ static inline bool has_fma_2(void)
 
 static inline float float16_to_float(float16_bits bits)
 {
-#if __aarch64__ || __AVX512FP16__ || (__clang__ && __F16C__ && __FLT16_DIG__)
+#if __aarch64__ || (__F16C__ && __FLT16_DIG__)
     const union { float16_bits bits; _Float16 value; } half = {bits};
     const float value = half.value;
     return value == value ? value : value + value;  // or gcc 12 may undo a rounding before this
@@ -39,7 +39,7 @@ static inline float float16_to_float(float16_bits bits)
 // Rounds to nearest, ties to even. A NaN stays one.
 static inline float16_bits float_to_float16(float value)
 {
-#if __aarch64__ || __AVX512FP16__ || (__clang__ && __F16C__ && __FLT16_DIG__)
+#if __aarch64__ || (__F16C__ && __FLT16_DIG__)
     // The scaling keeps compilers from fusing the operations before and after this rounding.
     const union { _Float16 value; float16_bits bits; } half = {value * 2 * 0.5f};
     return half.bits;
@@ -72,7 +72,7 @@ static inline bool rarely(bool condition)
 static inline vfloat fmod_float32_lanes(vfloat x, float y, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -95,7 +95,7 @@ static inline vfloat fmod_float32_lanes(vfloat x, float y, vint active)
             fma_vfloat(-quotient, splat_vfloat(__builtin_fabsf(y)), (vfloat)((vint)x & 2147483647));
         const vint nearest_rest_result_1 =
             (quotient < 2097152.0f) & -(int)(__builtin_fabsf(y) < __builtin_inff());
-        vfloat result = (vfloat)(((vint)select_vfloat_2(nearest_rest_result_0 < 0.0f,
+        vfloat result = (vfloat)(((vint)select_vfloat(nearest_rest_result_0 < 0.0f,
                     nearest_rest_result_0 + __builtin_fabsf(y), nearest_rest_result_0)
                 & 2147483647)
             | ((vint)x & (-2147483647 - 1)));
@@ -116,7 +116,7 @@ static inline vfloat fmod_float32_lanes(vfloat x, float y, vint active)
                 ((float*)result_lanes)[l] = tmp_result_3;
             }
             tmp_result_2 = result_lanes[0];
-            result = select_vfloat_2(mask, tmp_result_2, result);
+            result = select_vfloat(mask, tmp_result_2, result);
         }
         tmp_result = result;
     }
@@ -131,15 +131,8 @@ static inline vfloat float_floor_mod_lanes(vfloat a, float b, vint active)
     const vint holds = rest == 0.0f;
     result = splat_vfloat(__builtin_copysignf(0.0f, b));
     const vint mask = active & ~holds;
-    result = select_vfloat_2(mask,
-        select_vfloat_2(((rest < 0.0f) & 1) != (int)(b < 0.0f), rest + b, rest), result);
-    return result;
-}
-
-// The larger, or NaN if either is.
-static inline vfloat maximum_lanes(vfloat a, vfloat b)
-{
-    const vfloat result = select_vfloat_2((a > b) | (a != a), a, b);
+    result = select_vfloat(mask,
+        select_vfloat(((rest < 0.0f) & 1) != (int)(b < 0.0f), rest + b, rest), result);
     return result;
 }
 
@@ -154,21 +147,20 @@ static inline vint next_after_lanes(vint x, vint y, vint active)
     const vint mask = active & ~holds;
     const vint holds_2 = from_float16_vfloat(x) == from_float16_vfloat(y);
     const vint mask_2 = mask & holds_2;
-    result = select_vint_2(mask_2, y, result);
+    result = select_vint(mask_2, y, result);
     const vint mask_3 = mask & ~holds_2;
     const vint holds_3 = from_float16_vfloat(x) == 0.0f;
     const vint mask_4 = mask_3 & holds_3;
-    result = select_vint_2(mask_4,
+    result = select_vint(mask_4,
         to_float16_vint((vfloat)((bitcast_float32_int32(float16_to_float(1)) & 2147483647)
             | ((vint)from_float16_vfloat(y) & (-2147483647 - 1)))),
         result);
     const vint mask_5 = mask_3 & ~holds_3;
-    const vint bits = x & 65535;
-    result = select_vint_2(mask_5,
-        select_vint_2(((from_float16_vfloat(x) < from_float16_vfloat(y)) & 1)
-                    == ((from_float16_vfloat(x) > 0.0f) & 1),
-                (bits + 1) & 65535, (bits - 1) & 65535)
-            & 65535,
+    const vint bits = x;
+    result = select_vint(mask_5,
+        select_vint(((from_float16_vfloat(x) < from_float16_vfloat(y)) & 1)
+                == ((from_float16_vfloat(x) > 0.0f) & 1),
+            (bits + 1) & 65535, (bits - 1) & 65535),
         result);
     return result;
 }
@@ -184,27 +176,28 @@ static void half_arithmetic(
         const int i = first + lane;
         const vint a = load_float16(&x[i]);
         const vint b = load_float16(&y[i]);
-        store_float16(&out[i],
-            to_float16_vint(from_float16_vfloat(to_float16_vint(from_float16_vfloat(a)
-                    + from_float16_vfloat(b)))
-                - from_float16_vfloat(a)));
-        store_float16(&out[out_shape1 + i],
-            to_float16_vint(from_float16_vfloat(
+        store_float16_vfloat(&out[i],
+            from_float16_vfloat(to_float16_vint(from_float16_vfloat(a) + from_float16_vfloat(b)))
+                - from_float16_vfloat(a));
+        store_float16_vfloat(&out[out_shape1 + i],
+            from_float16_vfloat(
                 to_float16_vint(from_float16_vfloat(to_float16_vint(-from_float16_vfloat(a)))
                     * float16_to_float(gain_f16)))
-                / from_float16_vfloat(b)));
+                / from_float16_vfloat(b));
         store_float16(&out[2 * out_shape1 + i],
-            select_vint_2(from_float16_vfloat(a) < from_float16_vfloat(b), a,
+            select_vint(from_float16_vfloat(a) < from_float16_vfloat(b), a,
                 splat_vint(0x2E66 /* 0.0999756 */)));
-        store_float16(&out[3 * out_shape1 + i],
-            to_float16_vint(float_floor_mod_lanes(from_float16_vfloat(to_float16_vint(maximum_lanes(
-                from_float16_vfloat(to_float16_vint((vfloat)((vint)from_float16_vfloat(a)
-                        & 2147483647))),
-                    from_float16_vfloat(b)))),
-                0.75f, splat_vint(-1))));
+        const vfloat value =
+            from_float16_vfloat(to_float16_vint((vfloat)((vint)from_float16_vfloat(a)
+            & 2147483647)));
+        const vfloat value_2 = from_float16_vfloat(b);
+        store_float16_vfloat(&out[3 * out_shape1 + i],
+            float_floor_mod_lanes(from_float16_vfloat(to_float16_vint(select_vfloat(value != value,
+                    value, max_vfloat(value, value_2)))),
+                0.75f, splat_vint(-1)));
         store_float16(&out[4 * out_shape1 + i], next_after_lanes(a, b, splat_vint(-1)));
-        store_float16(&out[5 * out_shape1 + i],
-            to_float16_vint(__builtin_convertvector(i + iota_vint(), vfloat)));
+        store_float16_vfloat(&out[5 * out_shape1 + i],
+            __builtin_convertvector(i + iota_vint(), vfloat));
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int lane = count - left;
@@ -212,31 +205,32 @@ static void half_arithmetic(
         const int i = first + lane;
         const vint a = load_float16_masked(&x[i], active);
         const vint b = load_float16_masked(&y[i], active);
-        store_float16_masked(&out[i],
-            to_float16_vint(from_float16_vfloat(to_float16_vint(from_float16_vfloat(a)
-                    + from_float16_vfloat(b)))
-                - from_float16_vfloat(a)),
+        store_float16_vfloat_masked(&out[i],
+            from_float16_vfloat(to_float16_vint(from_float16_vfloat(a) + from_float16_vfloat(b)))
+                - from_float16_vfloat(a),
             active);
-        store_float16_masked(&out[out_shape1 + i],
-            to_float16_vint(from_float16_vfloat(
+        store_float16_vfloat_masked(&out[out_shape1 + i],
+            from_float16_vfloat(
                 to_float16_vint(from_float16_vfloat(to_float16_vint(-from_float16_vfloat(a)))
                     * float16_to_float(gain_f16)))
-                / from_float16_vfloat(b)),
+                / from_float16_vfloat(b),
             active);
         store_float16_masked(&out[2 * out_shape1 + i],
-            select_vint_2(from_float16_vfloat(a) < from_float16_vfloat(b), a,
+            select_vint(from_float16_vfloat(a) < from_float16_vfloat(b), a,
                 splat_vint(0x2E66 /* 0.0999756 */)),
             active);
-        store_float16_masked(&out[3 * out_shape1 + i],
-            to_float16_vint(float_floor_mod_lanes(from_float16_vfloat(to_float16_vint(maximum_lanes(
-                from_float16_vfloat(to_float16_vint((vfloat)((vint)from_float16_vfloat(a)
-                        & 2147483647))),
-                    from_float16_vfloat(b)))),
-                0.75f, active)),
+        const vfloat value =
+            from_float16_vfloat(to_float16_vint((vfloat)((vint)from_float16_vfloat(a)
+            & 2147483647)));
+        const vfloat value_2 = from_float16_vfloat(b);
+        store_float16_vfloat_masked(&out[3 * out_shape1 + i],
+            float_floor_mod_lanes(from_float16_vfloat(to_float16_vint(select_vfloat(value != value,
+                    value, max_vfloat(value, value_2)))),
+                0.75f, active),
             active);
         store_float16_masked(&out[4 * out_shape1 + i], next_after_lanes(a, b, active), active);
-        store_float16_masked(&out[5 * out_shape1 + i],
-            to_float16_vint(__builtin_convertvector(i + iota_vint(), vfloat)), active);
+        store_float16_vfloat_masked(&out[5 * out_shape1 + i],
+            __builtin_convertvector(i + iota_vint(), vfloat), active);
     }
 }
 

@@ -55,14 +55,20 @@ static void histogram(
     for (int member = 0; member < count; ++member) {
         for (int lane = 0; lane < 128; lane += LANES) {
             for (long long b_base = 0; b_base < BINS; b_base += 128) {
-                const long long value = b_base + lane;
-                const vlong mask_0 = (vlong)(value + iota_vlong_2() < (long long)BINS);
-                const vlong mask_1 =
-                    (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2)) < (long long)BINS);
-                if (any_vlong(mask_0 | mask_1)) {
+                if (b_base + lane < (long long)BINS && b_base + lane + (LANES - 1) < (long long)BINS
+                        && b_base + lane < b_base + lane + (LANES - 1)) {
                     const int b = (int)b_base + lane;
-                    store_int32_masked(&((int*)bins)[member * 256 + b], splat_vint(0),
-                        pack_vlong_vint(mask_0, mask_1));
+                    store_int32(&((int*)bins)[member * 256 + b], splat_vint(0));
+                } else {
+                    const long long value = b_base + lane;
+                    const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)BINS);
+                    const vlong mask_1 =
+                        (vlong)(value + (iota_vlong() + (long long)(LANES / 2)) < (long long)BINS);
+                    if (any_vlong(mask_0 | mask_1)) {
+                        const int b = (int)b_base + lane;
+                        store_int32_masked(&((int*)bins)[member * 256 + b], splat_vint(0),
+                            pack_vlong_vint(mask_0, mask_1));
+                    }
                 }
             }
         }
@@ -90,7 +96,7 @@ static void histogram(
                         for (int lane = start; lane < split; lane += LANES) {
                             for (long long i_round = 0; i_round < 4; ++i_round) {
                                 const int i = (int)(i_base + i_round * (groups * 128)) + lane;
-                                const vint value = load_uint8_3(&values[i]);
+                                const vint value = load_uint8(&values[i]);
                                 vint value_lanes[1];
                                 value_lanes[0] = value;
                                 #pragma GCC unroll 4
@@ -102,13 +108,13 @@ static void histogram(
                         }
                         for (int left = end - split; left > 0; left -= LANES) {
                             const int lane = end - left;
-                            const vint active = iota_vint_2() < left;
+                            const vint active = iota_vint() < left;
                             for (long long i_round = 0; i_round < 4; ++i_round) {
                                 const int i = (int)(i_base + i_round * (groups * 128)) + lane;
                                 const vint value = load_uint8_masked(&values[i], active);
                                 vint value_lanes[1];
                                 value_lanes[0] = value;
-                                unsigned long long active_2 = bits_vint_2(active);
+                                unsigned long long active_2 = bits_vint(active);
                                 while (active_2 != 0u) {
                                     const int l = __builtin_ctzll(active_2);
                                     active_2 &= active_2 - 1u;
@@ -121,46 +127,66 @@ static void histogram(
                         const int split = end - ((end - start) & (LANES - 1));
                         for (int lane = start; lane < split; lane += LANES) {
                             for (long long i_round_2 = 0; i_round_2 < 4; ++i_round_2) {
-                                const long long value = i_base + i_round_2 * (groups * 128) + lane;
-                                const vlong mask_0 =
-                                    (vlong)(value + iota_vlong_2() < (long long)values_shape0);
-                                const vlong mask_1 =
-                                    (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2))
-                                    < (long long)values_shape0);
-                                if (any_vlong(mask_0 | mask_1)) {
+                                if (i_base + i_round_2 * (groups * 128) + lane
+                                            < (long long)values_shape0
+                                        && i_base + i_round_2 * (groups * 128) + lane + (LANES - 1)
+                                            < (long long)values_shape0
+                                        && i_base + i_round_2 * (groups * 128) + lane
+                                            < i_base + i_round_2 * (groups * 128) + lane
+                                                + (LANES - 1)) {
                                     const int i_2 =
                                         (int)(i_base + i_round_2 * (groups * 128)) + lane;
-                                    const vint value_2 =
-                                        load_uint8_masked(&values[i_2],
-                                        pack_vlong_vint(mask_0, mask_1));
+                                    const vint value = load_uint8(&values[i_2]);
                                     vint value_lanes[1];
-                                    value_lanes[0] = value_2;
-                                    unsigned long long active =
-                                        bits_vlong_2(mask_0)
-                                        | ((unsigned long long)bits_vlong_2(mask_1)
-                                            << ((LANES / 2) & 63));
-                                    while (active != 0u) {
-                                        const int l = __builtin_ctzll(active);
-                                        active &= active - 1u;
-                                        int value_3 = ((int*)value_lanes)[l];
-                                        bins[member][value_3] += 1;
+                                    value_lanes[0] = value;
+                                    #pragma GCC unroll 4
+                                    for (int l = 0; l < LANES; ++l) {
+                                        int value_2 = ((int*)value_lanes)[l];
+                                        bins[member][value_2] += 1;
+                                    }
+                                } else {
+                                    const long long value =
+                                        i_base + i_round_2 * (groups * 128) + lane;
+                                    const vlong mask_0 =
+                                        (vlong)(value + iota_vlong() < (long long)values_shape0);
+                                    const vlong mask_1 =
+                                        (vlong)(value + (iota_vlong() + (long long)(LANES / 2))
+                                        < (long long)values_shape0);
+                                    if (any_vlong(mask_0 | mask_1)) {
+                                        const int i_2 =
+                                            (int)(i_base + i_round_2 * (groups * 128)) + lane;
+                                        const vint value_2 =
+                                            load_uint8_masked(&values[i_2],
+                                            pack_vlong_vint(mask_0, mask_1));
+                                        vint value_lanes[1];
+                                        value_lanes[0] = value_2;
+                                        unsigned long long active =
+                                            bits_vlong(mask_0)
+                                            | ((unsigned long long)bits_vlong(mask_1)
+                                                << ((LANES / 2) & 63));
+                                        while (active != 0u) {
+                                            const int l = __builtin_ctzll(active);
+                                            active &= active - 1u;
+                                            int value_3 = ((int*)value_lanes)[l];
+                                            bins[member][value_3] += 1;
+                                        }
                                     }
                                 }
                             }
                         }
                         for (int left = end - split; left > 0; left -= LANES) {
                             const int lane = end - left;
-                            const vlong active_0 = (vlong)(iota_vlong_2() < (long long)left);
+                            const vlong active_0 = (vlong)(iota_vlong() < (long long)left);
                             const vlong active_1 =
-                                (vlong)(iota_vlong_2() + (long long)(LANES / 2) < (long long)left);
+                                (vlong)(iota_vlong() + (long long)(LANES / 2) < (long long)left);
                             for (long long i_round_2 = 0; i_round_2 < 4; ++i_round_2) {
                                 const long long value = i_base + i_round_2 * (groups * 128) + lane;
                                 const vlong mask_0 =
                                     active_0
-                                    & (vlong)(value + iota_vlong_2() < (long long)values_shape0);
+                                    & (vlong)(value + iota_vlong() < (long long)values_shape0);
                                 const vlong mask_1 =
                                     active_1
-                                    & (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2))
+                                    & (vlong)(value + (iota_vlong() + (long long)(LANES / 2))
                                         < (long long)values_shape0);
                                 if (any_vlong(mask_0 | mask_1)) {
                                     const int i_2 =
@@ -171,8 +197,8 @@ static void histogram(
                                     vint value_lanes[1];
                                     value_lanes[0] = value_2;
                                     unsigned long long active =
-                                        bits_vlong_2(mask_0)
-                                        | ((unsigned long long)bits_vlong_2(mask_1)
+                                        bits_vlong(mask_0)
+                                        | ((unsigned long long)bits_vlong(mask_1)
                                             << ((LANES / 2) & 63));
                                     while (active != 0u) {
                                         const int l = __builtin_ctzll(active);
@@ -193,27 +219,49 @@ static void histogram(
         // barrier
         for (int lane = 0; lane < 128; lane += LANES) {
             for (long long b_base = 0; b_base < BINS; b_base += 128) {
-                const long long value = b_base + lane;
-                const vlong mask_0 = (vlong)(value + iota_vlong_2() < (long long)BINS);
-                const vlong mask_1 =
-                    (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2)) < (long long)BINS);
-                if (any_vlong(mask_0 | mask_1)) {
-                    const int b = (int)b_base + lane;
-                    const vint value_2 = load_int32_masked(&((int*)bins)[member * 256 + b],
-                        pack_vlong_vint(mask_0, mask_1));
-                    vint value_lanes[1];
-                    value_lanes[0] = value_2;
-                    unsigned long long active = bits_vlong_2(mask_0)
-                        | ((unsigned long long)bits_vlong_2(mask_1) << ((LANES / 2) & 63));
-                    while (active != 0u) {
-                        const int l = __builtin_ctzll(active);
-                        active &= active - 1u;
-                        const int b_2 = b + l;
-                        int value_3 = ((int*)value_lanes)[l];
+                if (b_base + lane < (long long)BINS && b_base + lane + (LANES - 1) < (long long)BINS
+                        && b_base + lane < b_base + lane + (LANES - 1)) {
+                    const int b_2 = (int)b_base + lane;
+                    const vint value = load_int32(&((int*)bins)[member * 256 + b_2]);
+                    if (owns_counts) {
+                        store_int32(&counts[b_2], load_int32(&counts[b_2]) + value);
+                    } else {
+                        vint value_lanes[1];
+                        value_lanes[0] = value;
+                        #pragma GCC unroll 4
+                        for (int l = 0; l < LANES; ++l) {
+                            const int b_3 = b_2 + l;
+                            int value_2 = ((int*)value_lanes)[l];
+                            __atomic_fetch_add(&counts[b_3], value_2, __ATOMIC_RELAXED);
+                        }
+                    }
+                } else {
+                    const long long value = b_base + lane;
+                    const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)BINS);
+                    const vlong mask_1 =
+                        (vlong)(value + (iota_vlong() + (long long)(LANES / 2)) < (long long)BINS);
+                    if (any_vlong(mask_0 | mask_1)) {
+                        const int b_2 = (int)b_base + lane;
+                        const vint value_2 = load_int32_masked(&((int*)bins)[member * 256 + b_2],
+                            pack_vlong_vint(mask_0, mask_1));
                         if (owns_counts) {
-                            counts[b_2] += value_3;
+                            store_int32_masked(&counts[b_2],
+                                load_int32_masked(&counts[b_2], pack_vlong_vint(mask_0, mask_1))
+                                    + value_2,
+                                pack_vlong_vint(mask_0, mask_1));
                         } else {
-                            __atomic_fetch_add(&counts[b_2], value_3, __ATOMIC_RELAXED);
+                            vint value_lanes[1];
+                            value_lanes[0] = value_2;
+                            unsigned long long active =
+                                bits_vlong(mask_0)
+                                | ((unsigned long long)bits_vlong(mask_1) << ((LANES / 2) & 63));
+                            while (active != 0u) {
+                                const int l = __builtin_ctzll(active);
+                                active &= active - 1u;
+                                const int b_3 = b_2 + l;
+                                int value_3 = ((int*)value_lanes)[l];
+                                __atomic_fetch_add(&counts[b_3], value_3, __ATOMIC_RELAXED);
+                            }
                         }
                     }
                 }

@@ -12,7 +12,7 @@ typedef struct {
     double real, imag;
 } complex128;
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
@@ -33,7 +33,7 @@ static inline void hypot_float64_lanes(
 {
     vdouble tmp_result_0 = splat_vdouble(0.0);
     vdouble tmp_result_1 = splat_vdouble(0.0);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vdouble tmp_result_0_2 = splat_vdouble(0.0);
         vdouble tmp_result_1_2 = splat_vdouble(0.0);
         vdouble x_lanes[2];

@@ -12,7 +12,7 @@ typedef struct {
     float real, imag;
 } complex64;
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
@@ -30,7 +30,7 @@ static inline bool rarely(bool condition)
 static inline vfloat hypot_float32_lanes(vfloat x, vfloat y, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;

@@ -27,19 +27,24 @@ static void keep_positive(
         const vint mask = load_float32(&x[i]) > 0.0f;
         if (any_vint(mask)) {
             const vfloat value = load_float32_masked(&x[i], mask);
-            vint old = splat_vint(0);
-            vint old_lanes[1];
-            old_lanes[0] = old;
+            vint before = splat_vint(0);
+            _Alignas(64) int together[1];
+            together[0] = 0;
+            vint before_lanes[1];
+            before_lanes[0] = before;
             unsigned long long active = bits_vint(mask);
             while (active != 0u) {
                 const int l = __builtin_ctzll(active);
                 active &= active - 1u;
-                int old_2 = ((int*)old_lanes)[l];
-                old_2 = __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
-                ((int*)old_lanes)[l] = old_2;
+                int before_2 = ((int*)before_lanes)[l];
+                before_2 = together[0];
+                together[0] += 1;
+                ((int*)before_lanes)[l] = before_2;
             }
-            old = old_lanes[0];
-            const vint value_2 = from_end_lanes(old, kept_shape0);
+            before = before_lanes[0];
+            const int old = __atomic_fetch_add(count, together[0], __ATOMIC_RELAXED);
+            const vint old_2 = old + before;
+            const vint value_2 = from_end_lanes(old_2, kept_shape0);
             vint value_lanes[1];
             value_lanes[0] = value_2;
             vfloat value_lanes_2[1];
@@ -61,19 +66,24 @@ static void keep_positive(
         const vint mask = active & (load_float32_masked(&x[i], active) > 0.0f);
         if (any_vint(mask)) {
             const vfloat value = load_float32_masked(&x[i], mask);
-            vint old = splat_vint(0);
-            vint old_lanes[1];
-            old_lanes[0] = old;
+            vint before = splat_vint(0);
+            _Alignas(64) int together[1];
+            together[0] = 0;
+            vint before_lanes[1];
+            before_lanes[0] = before;
             unsigned long long active_2 = bits_vint(mask);
             while (active_2 != 0u) {
                 const int l = __builtin_ctzll(active_2);
                 active_2 &= active_2 - 1u;
-                int old_2 = ((int*)old_lanes)[l];
-                old_2 = __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
-                ((int*)old_lanes)[l] = old_2;
+                int before_2 = ((int*)before_lanes)[l];
+                before_2 = together[0];
+                together[0] += 1;
+                ((int*)before_lanes)[l] = before_2;
             }
-            old = old_lanes[0];
-            const vint value_2 = from_end_lanes(old, kept_shape0);
+            before = before_lanes[0];
+            const int old = __atomic_fetch_add(count, together[0], __ATOMIC_RELAXED);
+            const vint old_2 = old + before;
+            const vint value_2 = from_end_lanes(old_2, kept_shape0);
             vint value_lanes[1];
             value_lanes[0] = value_2;
             vfloat value_lanes_2[1];

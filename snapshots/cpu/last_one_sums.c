@@ -23,25 +23,33 @@ static void last_one_sums(
         store_int32(&at_3[2 * LANES], load_int32(&at[2 * LANES]) * load_int32(&at_2[2 * LANES]));
         store_int32(&at_3[3 * LANES], load_int32(&at[3 * LANES]) * load_int32(&at_2[3 * LANES]));
         __atomic_thread_fence(__ATOMIC_SEQ_CST);
-        vint old_0 = splat_vint(0);
-        vint old_1 = splat_vint(0);
-        vint old_2 = splat_vint(0);
-        vint old_3 = splat_vint(0);
-        vint old_lanes[4];
-        old_lanes[0] = old_0;
-        old_lanes[1] = old_1;
-        old_lanes[2] = old_2;
-        old_lanes[3] = old_3;
+        vint before_0 = splat_vint(0);
+        vint before_1 = splat_vint(0);
+        vint before_2 = splat_vint(0);
+        vint before_3 = splat_vint(0);
+        _Alignas(64) int together[1];
+        together[0] = 0;
+        vint before_lanes[4];
+        before_lanes[0] = before_0;
+        before_lanes[1] = before_1;
+        before_lanes[2] = before_2;
+        before_lanes[3] = before_3;
         #pragma GCC unroll 4
         for (int l = 0; l < 4 * LANES; ++l) {
-            int old = ((int*)old_lanes)[l];
-            old = __atomic_fetch_add(state, 1, __ATOMIC_RELAXED);
-            ((int*)old_lanes)[l] = old;
+            int before = ((int*)before_lanes)[l];
+            before = together[0];
+            together[0] += 1;
+            ((int*)before_lanes)[l] = before;
         }
-        old_0 = old_lanes[0];
-        old_1 = old_lanes[1];
-        old_2 = old_lanes[2];
-        old_3 = old_lanes[3];
+        before_0 = before_lanes[0];
+        before_1 = before_lanes[1];
+        before_2 = before_lanes[2];
+        before_3 = before_lanes[3];
+        const int old = __atomic_fetch_add(state, together[0], __ATOMIC_RELAXED);
+        const vint old_0 = old + before_0;
+        const vint old_1 = old + before_1;
+        const vint old_2 = old + before_2;
+        const vint old_3 = old + before_3;
         const int value = x_shape0 - 1;
         const vint mask_0 = old_0 == value;
         const vint mask_1 = old_1 == value;
@@ -104,19 +112,24 @@ static void last_one_sums(
         store_int32_masked(&squares[i],
             load_int32_masked(&x[i], active) * load_int32_masked(&x[i], active), active);
         __atomic_thread_fence(__ATOMIC_SEQ_CST);
-        vint old = splat_vint(0);
-        vint old_lanes[1];
-        old_lanes[0] = old;
+        vint before = splat_vint(0);
+        _Alignas(64) int together[1];
+        together[0] = 0;
+        vint before_lanes[1];
+        before_lanes[0] = before;
         unsigned long long active_2 = bits_vint(active);
         while (active_2 != 0u) {
             const int l = __builtin_ctzll(active_2);
             active_2 &= active_2 - 1u;
-            int old_2 = ((int*)old_lanes)[l];
-            old_2 = __atomic_fetch_add(state, 1, __ATOMIC_RELAXED);
-            ((int*)old_lanes)[l] = old_2;
+            int before_2 = ((int*)before_lanes)[l];
+            before_2 = together[0];
+            together[0] += 1;
+            ((int*)before_lanes)[l] = before_2;
         }
-        old = old_lanes[0];
-        const vint mask = active & (old == x_shape0 - 1);
+        before = before_lanes[0];
+        const int old = __atomic_fetch_add(state, together[0], __ATOMIC_RELAXED);
+        const vint old_2 = old + before;
+        const vint mask = active & (old_2 == x_shape0 - 1);
         if (any_vint(mask)) {
             __atomic_thread_fence(__ATOMIC_SEQ_CST);
             vint total = splat_vint(0);

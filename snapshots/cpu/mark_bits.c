@@ -69,10 +69,9 @@ static inline void merge_xor_uint32(unsigned* restrict array, const unsigned* co
 }
 
 // A negative index counts from the end.
-static inline vint from_end_lanes(vint index, int length)
+static inline int from_end(int index, int length)
 {
-    const vint result = select_vint(index < 0, index + length, index);
-    return result;
+    return index < 0 ? index + length : index;
 }
 
 // Three bit sets: the values that occur, that do not, and that occur an odd number of times.
@@ -83,115 +82,25 @@ static void mark_bits(
     unsigned* restrict odd, int odd_shape0,
     int first, int count, bool owns_seen, bool owns_unseen, bool owns_odd)
 {
-    const int split = count - (count & (LANES - 1));
-    for (int lane = 0; lane < split; lane += LANES) {
-        const vint member = load_int32(&members[first + lane]);
-        const vint word = member >> 5;
-        const vuint bit = splat_vuint(1u) << ((vuint)(member & 31) & 31u);
-        const vint value = from_end_lanes(word, seen_shape0);
-        vint value_lanes[1];
-        value_lanes[0] = value;
-        vuint bit_lanes[1];
-        bit_lanes[0] = bit;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int value_2 = ((int*)value_lanes)[l];
-            unsigned bit_2 = ((unsigned*)bit_lanes)[l];
-            if (owns_seen) {
-                seen[value_2] |= bit_2;
-            } else {
-                __atomic_fetch_or(&seen[value_2], bit_2, __ATOMIC_RELAXED);
-            }
+    #pragma GCC unroll 4
+    for (int lane = 0; lane < count; ++lane) {
+        const int member = members[first + lane];
+        const int word = member >> 5;
+        const unsigned bit = 1u << (member & 31 & 31);
+        if (owns_seen) {
+            seen[from_end(word, seen_shape0)] |= bit;
+        } else {
+            __atomic_fetch_or(&seen[from_end(word, seen_shape0)], bit, __ATOMIC_RELAXED);
         }
-        const vint value_2 = from_end_lanes(word, unseen_shape0);
-        const vuint value_3 = ~bit;
-        vint value_lanes_2[1];
-        value_lanes_2[0] = value_2;
-        vuint value_lanes_3[1];
-        value_lanes_3[0] = value_3;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int value_4 = ((int*)value_lanes_2)[l];
-            unsigned value_5 = ((unsigned*)value_lanes_3)[l];
-            if (owns_unseen) {
-                unseen[value_4] &= value_5;
-            } else {
-                __atomic_fetch_and(&unseen[value_4], value_5, __ATOMIC_RELAXED);
-            }
+        if (owns_unseen) {
+            unseen[from_end(word, unseen_shape0)] &= ~bit;
+        } else {
+            __atomic_fetch_and(&unseen[from_end(word, unseen_shape0)], ~bit, __ATOMIC_RELAXED);
         }
-        const vint value_4 = from_end_lanes(word, odd_shape0);
-        vint value_lanes_4[1];
-        value_lanes_4[0] = value_4;
-        vuint bit_lanes_2[1];
-        bit_lanes_2[0] = bit;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int value_5 = ((int*)value_lanes_4)[l];
-            unsigned bit_2 = ((unsigned*)bit_lanes_2)[l];
-            if (owns_odd) {
-                odd[value_5] ^= bit_2;
-            } else {
-                __atomic_fetch_xor(&odd[value_5], bit_2, __ATOMIC_RELAXED);
-            }
-        }
-    }
-    for (int left = count - split; left > 0; left -= LANES) {
-        const int lane = count - left;
-        const vint active = iota_vint() < left;
-        const vint member = load_int32_masked(&members[first + lane], active);
-        const vint word = member >> 5;
-        const vuint bit = splat_vuint(1u) << ((vuint)(member & 31) & 31u);
-        const vint value = from_end_lanes(word, seen_shape0);
-        vint value_lanes[1];
-        value_lanes[0] = value;
-        vuint bit_lanes[1];
-        bit_lanes[0] = bit;
-        unsigned long long active_2 = bits_vint(active);
-        while (active_2 != 0u) {
-            const int l = __builtin_ctzll(active_2);
-            active_2 &= active_2 - 1u;
-            int value_2 = ((int*)value_lanes)[l];
-            unsigned bit_2 = ((unsigned*)bit_lanes)[l];
-            if (owns_seen) {
-                seen[value_2] |= bit_2;
-            } else {
-                __atomic_fetch_or(&seen[value_2], bit_2, __ATOMIC_RELAXED);
-            }
-        }
-        const vint value_2 = from_end_lanes(word, unseen_shape0);
-        const vuint value_3 = ~bit;
-        vint value_lanes_2[1];
-        value_lanes_2[0] = value_2;
-        vuint value_lanes_3[1];
-        value_lanes_3[0] = value_3;
-        unsigned long long active_3 = bits_vint(active);
-        while (active_3 != 0u) {
-            const int l = __builtin_ctzll(active_3);
-            active_3 &= active_3 - 1u;
-            int value_4 = ((int*)value_lanes_2)[l];
-            unsigned value_5 = ((unsigned*)value_lanes_3)[l];
-            if (owns_unseen) {
-                unseen[value_4] &= value_5;
-            } else {
-                __atomic_fetch_and(&unseen[value_4], value_5, __ATOMIC_RELAXED);
-            }
-        }
-        const vint value_4 = from_end_lanes(word, odd_shape0);
-        vint value_lanes_4[1];
-        value_lanes_4[0] = value_4;
-        vuint bit_lanes_2[1];
-        bit_lanes_2[0] = bit;
-        unsigned long long active_4 = bits_vint(active);
-        while (active_4 != 0u) {
-            const int l = __builtin_ctzll(active_4);
-            active_4 &= active_4 - 1u;
-            int value_5 = ((int*)value_lanes_4)[l];
-            unsigned bit_2 = ((unsigned*)bit_lanes_2)[l];
-            if (owns_odd) {
-                odd[value_5] ^= bit_2;
-            } else {
-                __atomic_fetch_xor(&odd[value_5], bit_2, __ATOMIC_RELAXED);
-            }
+        if (owns_odd) {
+            odd[from_end(word, odd_shape0)] ^= bit;
+        } else {
+            __atomic_fetch_xor(&odd[from_end(word, odd_shape0)], bit, __ATOMIC_RELAXED);
         }
     }
 }

@@ -42,33 +42,55 @@ static void matmul(
                 // Zeros pad the tiles that hang over an edge.
                 vdouble chosen_0 = splat_vdouble(0.0);
                 vdouble chosen_1 = splat_vdouble(0.0);
-                const vint holds = -(int)(i < rows) & (start + tx + iota_vint() < inner);
-                const vint mask = holds;
-                if (any_vint(mask)) {
+                if (i < rows && start + tx < inner && start + tx + (LANES - 1) < inner
+                        && start + tx < start + tx + (LANES - 1)) {
                     const double* at = &a[i * a_shape1 + (start + tx)];
-                    chosen_0 = load_float64_masked(at, widen_vint_vlong_0(mask));
-                    chosen_1 = load_float64_masked(&at[LANES / 2], widen_vint_vlong_1(mask));
+                    chosen_0 = load_float64(at);
+                    chosen_1 = load_float64(&at[LANES / 2]);
+                } else {
+                    const vint holds = -(int)(i < rows) & (start + tx + iota_vint() < inner);
+                    const vint mask = holds;
+                    if (any_vint(mask)) {
+                        const double* at = &a[i * a_shape1 + (start + tx)];
+                        chosen_0 = select_vdouble(widen_vint_vlong_0(mask),
+                            load_float64_masked(at, widen_vint_vlong_0(mask)), chosen_0);
+                        chosen_1 = select_vdouble(widen_vint_vlong_1(mask),
+                            load_float64_masked(&at[LANES / 2], widen_vint_vlong_1(mask)),
+                            chosen_1);
+                    }
+                    const vint mask_2 = ~holds;
+                    chosen_0 =
+                        select_vdouble(widen_vint_vlong_0(mask_2), splat_vdouble(0.0), chosen_0);
+                    chosen_1 =
+                        select_vdouble(widen_vint_vlong_1(mask_2), splat_vdouble(0.0), chosen_1);
                 }
-                const vint mask_2 = ~holds;
-                chosen_0 = select_vdouble(widen_vint_vlong_0(mask_2), splat_vdouble(0.0), chosen_0);
-                chosen_1 = select_vdouble(widen_vint_vlong_1(mask_2), splat_vdouble(0.0), chosen_1);
                 double* at = &((double*)a_tile)[ty * 16 + tx];
                 store_float64(at, chosen_0);
                 store_float64(&at[LANES / 2], chosen_1);
                 vdouble chosen_0_2 = splat_vdouble(0.0);
                 vdouble chosen_1_2 = splat_vdouble(0.0);
-                const vint holds_2 = -(int)(start + ty < inner) & (j + iota_vint() < cols);
-                const vint mask_3 = holds_2;
-                if (any_vint(mask_3)) {
+                if (start + ty < inner && j < cols && j + (LANES - 1) < cols
+                        && j < j + (LANES - 1)) {
                     const double* at_2 = &b[(start + ty) * b_shape1 + j];
-                    chosen_0_2 = load_float64_masked(at_2, widen_vint_vlong_0(mask_3));
-                    chosen_1_2 = load_float64_masked(&at_2[LANES / 2], widen_vint_vlong_1(mask_3));
+                    chosen_0_2 = load_float64(at_2);
+                    chosen_1_2 = load_float64(&at_2[LANES / 2]);
+                } else {
+                    const vint holds = -(int)(start + ty < inner) & (j + iota_vint() < cols);
+                    const vint mask = holds;
+                    if (any_vint(mask)) {
+                        const double* at_2 = &b[(start + ty) * b_shape1 + j];
+                        chosen_0_2 = select_vdouble(widen_vint_vlong_0(mask),
+                            load_float64_masked(at_2, widen_vint_vlong_0(mask)), chosen_0_2);
+                        chosen_1_2 = select_vdouble(widen_vint_vlong_1(mask),
+                            load_float64_masked(&at_2[LANES / 2], widen_vint_vlong_1(mask)),
+                            chosen_1_2);
+                    }
+                    const vint mask_2 = ~holds;
+                    chosen_0_2 =
+                        select_vdouble(widen_vint_vlong_0(mask_2), splat_vdouble(0.0), chosen_0_2);
+                    chosen_1_2 =
+                        select_vdouble(widen_vint_vlong_1(mask_2), splat_vdouble(0.0), chosen_1_2);
                 }
-                const vint mask_4 = ~holds_2;
-                chosen_0_2 =
-                    select_vdouble(widen_vint_vlong_0(mask_4), splat_vdouble(0.0), chosen_0_2);
-                chosen_1_2 =
-                    select_vdouble(widen_vint_vlong_1(mask_4), splat_vdouble(0.0), chosen_1_2);
                 double* at_2 = &((double*)b_tile)[ty * 16 + tx];
                 store_float64(at_2, chosen_0_2);
                 store_float64(&at_2[LANES / 2], chosen_1_2);
@@ -101,15 +123,22 @@ static void matmul(
         for (int lane1 = 0; lane1 < 16; lane1 += LANES) {
             const int i = group0 * 16 + lane0;
             const int j = group1 * 16 + lane1;
-            const vint mask = -(int)(i < rows) & (j + iota_vint() < cols);
-            if (any_vint(mask)) {
+            if (i < rows && j < cols && j + (LANES - 1) < cols && j < j + (LANES - 1)) {
                 double* at = &((double*)total)[lane0 * 16 + lane1];
                 double* at_2 = &c[i * c_shape1 + j];
-                store_float64_masked(at_2, load_float64_masked(at, widen_vint_vlong_0(mask)),
-                    widen_vint_vlong_0(mask));
-                store_float64_masked(&at_2[LANES / 2],
-                    load_float64_masked(&at[LANES / 2], widen_vint_vlong_1(mask)),
-                    widen_vint_vlong_1(mask));
+                store_float64(at_2, load_float64(at));
+                store_float64(&at_2[LANES / 2], load_float64(&at[LANES / 2]));
+            } else {
+                const vint mask = -(int)(i < rows) & (j + iota_vint() < cols);
+                if (any_vint(mask)) {
+                    double* at = &((double*)total)[lane0 * 16 + lane1];
+                    double* at_2 = &c[i * c_shape1 + j];
+                    store_float64_masked(at_2, load_float64_masked(at, widen_vint_vlong_0(mask)),
+                        widen_vint_vlong_0(mask));
+                    store_float64_masked(&at_2[LANES / 2],
+                        load_float64_masked(&at[LANES / 2], widen_vint_vlong_1(mask)),
+                        widen_vint_vlong_1(mask));
+                }
             }
         }
     }

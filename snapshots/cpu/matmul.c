@@ -39,22 +39,34 @@ static void matmul(
                 const int j = group1 * 16 + lane1;
                 // Zeros pad the tiles that hang over an edge.
                 vfloat chosen = splat_vfloat(0.0f);
-                const vint holds = -(int)(i < rows) & (start + tx + iota_vint() < inner);
-                const vint mask = holds;
-                if (any_vint(mask)) {
-                    chosen = load_float32_masked(&a[i * a_shape1 + (start + tx)], mask);
+                if (i < rows && start + tx < inner && start + tx + (LANES - 1) < inner
+                        && start + tx < start + tx + (LANES - 1)) {
+                    chosen = load_float32(&a[i * a_shape1 + (start + tx)]);
+                } else {
+                    const vint holds = -(int)(i < rows) & (start + tx + iota_vint() < inner);
+                    const vint mask = holds;
+                    if (any_vint(mask)) {
+                        chosen = select_vfloat(mask,
+                            load_float32_masked(&a[i * a_shape1 + (start + tx)], mask), chosen);
+                    }
+                    const vint mask_2 = ~holds;
+                    chosen = select_vfloat(mask_2, splat_vfloat(0.0f), chosen);
                 }
-                const vint mask_2 = ~holds;
-                chosen = select_vfloat(mask_2, splat_vfloat(0.0f), chosen);
                 store_float32(&((float*)a_tile)[ty * 16 + tx], chosen);
                 vfloat chosen_2 = splat_vfloat(0.0f);
-                const vint holds_2 = -(int)(start + ty < inner) & (j + iota_vint() < cols);
-                const vint mask_3 = holds_2;
-                if (any_vint(mask_3)) {
-                    chosen_2 = load_float32_masked(&b[(start + ty) * b_shape1 + j], mask_3);
+                if (start + ty < inner && j < cols && j + (LANES - 1) < cols
+                        && j < j + (LANES - 1)) {
+                    chosen_2 = load_float32(&b[(start + ty) * b_shape1 + j]);
+                } else {
+                    const vint holds = -(int)(start + ty < inner) & (j + iota_vint() < cols);
+                    const vint mask = holds;
+                    if (any_vint(mask)) {
+                        chosen_2 = select_vfloat(mask,
+                            load_float32_masked(&b[(start + ty) * b_shape1 + j], mask), chosen_2);
+                    }
+                    const vint mask_2 = ~holds;
+                    chosen_2 = select_vfloat(mask_2, splat_vfloat(0.0f), chosen_2);
                 }
-                const vint mask_4 = ~holds_2;
-                chosen_2 = select_vfloat(mask_4, splat_vfloat(0.0f), chosen_2);
                 store_float32(&((float*)b_tile)[ty * 16 + tx], chosen_2);
             }
         }
@@ -79,10 +91,15 @@ static void matmul(
         for (int lane1 = 0; lane1 < 16; lane1 += LANES) {
             const int i = group0 * 16 + lane0;
             const int j = group1 * 16 + lane1;
-            const vint mask = -(int)(i < rows) & (j + iota_vint() < cols);
-            if (any_vint(mask)) {
-                store_float32_masked(&c[i * c_shape1 + j],
-                    load_float32_masked(&((float*)total)[lane0 * 16 + lane1], mask), mask);
+            if (i < rows && j < cols && j + (LANES - 1) < cols && j < j + (LANES - 1)) {
+                store_float32(&c[i * c_shape1 + j],
+                    load_float32(&((float*)total)[lane0 * 16 + lane1]));
+            } else {
+                const vint mask = -(int)(i < rows) & (j + iota_vint() < cols);
+                if (any_vint(mask)) {
+                    store_float32_masked(&c[i * c_shape1 + j],
+                        load_float32_masked(&((float*)total)[lane0 * 16 + lane1], mask), mask);
+                }
             }
         }
     }

@@ -54,19 +54,25 @@ static void move_bodies(bodies_record* restrict bodies, float dt, int first, int
         const vint holds = (i + iota_vint()) % 2 == 0;
         const vint mask = holds;
         if (any_vint(mask)) {
+            _Alignas(64) int together[1];
+            together[0] = 0;
             unsigned long long active = bits_vint(mask);
             while (active != 0u) {
                 active &= active - 1u;
-                __atomic_fetch_add(&bodies[0].hits.at[0], 1, __ATOMIC_RELAXED);
+                together[0] += 1;
             }
+            __atomic_fetch_add(&bodies[0].hits.at[0], together[0], __ATOMIC_RELAXED);
         }
         const vint mask_2 = ~holds;
         if (any_vint(mask_2)) {
+            _Alignas(64) int together[1];
+            together[0] = 0;
             unsigned long long active = bits_vint(mask_2);
             while (active != 0u) {
                 active &= active - 1u;
-                __atomic_fetch_add(&bodies[0].hits.at[1], 1, __ATOMIC_RELAXED);
+                together[0] += 1;
             }
+            __atomic_fetch_add(&bodies[0].hits.at[1], together[0], __ATOMIC_RELAXED);
         }
     }
     for (int left = count - split; left > 0; left -= LANES) {
@@ -115,19 +121,25 @@ static void move_bodies(bodies_record* restrict bodies, float dt, int first, int
         const vint holds = (i + iota_vint()) % 2 == 0;
         const vint mask = active & holds;
         if (any_vint(mask)) {
+            _Alignas(64) int together[1];
+            together[0] = 0;
             unsigned long long active_5 = bits_vint(mask);
             while (active_5 != 0u) {
                 active_5 &= active_5 - 1u;
-                __atomic_fetch_add(&bodies[0].hits.at[0], 1, __ATOMIC_RELAXED);
+                together[0] += 1;
             }
+            __atomic_fetch_add(&bodies[0].hits.at[0], together[0], __ATOMIC_RELAXED);
         }
         const vint mask_2 = active & ~holds;
         if (any_vint(mask_2)) {
+            _Alignas(64) int together[1];
+            together[0] = 0;
             unsigned long long active_5 = bits_vint(mask_2);
             while (active_5 != 0u) {
                 active_5 &= active_5 - 1u;
-                __atomic_fetch_add(&bodies[0].hits.at[1], 1, __ATOMIC_RELAXED);
+                together[0] += 1;
             }
+            __atomic_fetch_add(&bodies[0].hits.at[1], together[0], __ATOMIC_RELAXED);
         }
     }
 }

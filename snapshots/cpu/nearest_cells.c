@@ -9,6 +9,14 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
+// C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
+static inline long long float64_to_int64(double a)
+{
+    const double held =
+        ((a > -9.223372036854776e+18) & (a < 9.223372036854776e+18)) ? a : -9.223372036854776e+18;
+    return (long long)(a * a < 1 ? 0 : held);
+}
+
 // Arrays of ints and bools, an index that varies, and a sort.
 static void nearest_cells(
     const float* restrict points, int* restrict cells, float* restrict gaps, int first, int count)
@@ -25,21 +33,12 @@ static void nearest_cells(
         const vfloat value_f0 = floor_vfloat(mul_result_f0);
         const vfloat value_f1 = floor_vfloat(mul_result_f1);
         const vfloat value_f2 = floor_vfloat(mul_result_f2);
-        const vfloat value = select_vfloat((value_f0 >= -splat_vfloat(9.223372e+18f))
-                & (value_f0 < 9.223372e+18f),
-            value_f0, -splat_vfloat(9.223372e+18f));
-        vlong cell_0_0 = widen_vfloat_vlong_0(value);
-        vlong cell_0_1 = widen_vfloat_vlong_1(value);
-        const vfloat value_2 = select_vfloat((value_f1 >= -splat_vfloat(9.223372e+18f))
-                & (value_f1 < 9.223372e+18f),
-            value_f1, -splat_vfloat(9.223372e+18f));
-        vlong cell_1_0 = widen_vfloat_vlong_0(value_2);
-        vlong cell_1_1 = widen_vfloat_vlong_1(value_2);
-        const vfloat value_3 = select_vfloat((value_f2 >= -splat_vfloat(9.223372e+18f))
-                & (value_f2 < 9.223372e+18f),
-            value_f2, -splat_vfloat(9.223372e+18f));
-        vlong cell_2_0 = widen_vfloat_vlong_0(value_3);
-        vlong cell_2_1 = widen_vfloat_vlong_1(value_3);
+        vlong cell_0_0 = truncate_vdouble_vlong(widen_vfloat_vdouble_0(value_f0));
+        vlong cell_0_1 = truncate_vdouble_vlong(widen_vfloat_vdouble_1(value_f0));
+        vlong cell_1_0 = truncate_vdouble_vlong(widen_vfloat_vdouble_0(value_f1));
+        vlong cell_1_1 = truncate_vdouble_vlong(widen_vfloat_vdouble_1(value_f1));
+        vlong cell_2_0 = truncate_vdouble_vlong(widen_vfloat_vdouble_0(value_f2));
+        vlong cell_2_1 = truncate_vdouble_vlong(widen_vfloat_vdouble_1(value_f2));
         const vfloat a_f0_2 = load_strided_float32_3_0(&points[p * 3]);
         const vfloat a_f1_2 = load_strided_float32_3_1(&points[p * 3 + 1]);
         const vfloat a_f2_2 = load_strided_float32_3_2(&points[p * 3 + 2]);
@@ -63,27 +62,27 @@ static void nearest_cells(
         const vfloat element = select_vfloat(is_better, a_f1_3, a_f0_3);
         const vint axis = select_vint(~(a_f2_3 <= element) & (element == element), splat_vint(2),
             select_vint(is_better, splat_vint(1), splat_vint(0)));
-        const vint value_4 = axis == 1;
-        const vint value_5 = axis == 0;
-        const vint value_6 = select_vint(select_vfloat(axis == 0, offset_f0,
+        const vint value = axis == 1;
+        const vint value_2 = axis == 0;
+        const vint value_3 = select_vint(select_vfloat(axis == 0, offset_f0,
                     select_vfloat(axis == 1, offset_f1, offset_f2))
                 > 0.0f,
             splat_vint(1), splat_vint(-1));
-        const vlong value_0 = select_vlong(widen_vint_vlong_0(value_5), cell_0_0,
-                select_vlong(widen_vint_vlong_0(value_4), cell_1_0, cell_2_0))
-            + widen_vint_vlong_0(value_6);
-        const vlong value_1 = select_vlong(widen_vint_vlong_1(value_5), cell_0_1,
-                select_vlong(widen_vint_vlong_1(value_4), cell_1_1, cell_2_1))
-            + widen_vint_vlong_1(value_6);
-        const vint value_7 = axis == 0;
-        cell_0_0 = select_vlong(widen_vint_vlong_0(value_7), value_0, cell_0_0);
-        cell_0_1 = select_vlong(widen_vint_vlong_1(value_7), value_1, cell_0_1);
-        const vint value_8 = axis == 1;
-        cell_1_0 = select_vlong(widen_vint_vlong_0(value_8), value_0, cell_1_0);
-        cell_1_1 = select_vlong(widen_vint_vlong_1(value_8), value_1, cell_1_1);
-        const vint value_9 = axis == 2;
-        cell_2_0 = select_vlong(widen_vint_vlong_0(value_9), value_0, cell_2_0);
-        cell_2_1 = select_vlong(widen_vint_vlong_1(value_9), value_1, cell_2_1);
+        const vlong value_0 = select_vlong(widen_vint_vlong_0(value_2), cell_0_0,
+                select_vlong(widen_vint_vlong_0(value), cell_1_0, cell_2_0))
+            + widen_vint_vlong_0(value_3);
+        const vlong value_1 = select_vlong(widen_vint_vlong_1(value_2), cell_0_1,
+                select_vlong(widen_vint_vlong_1(value), cell_1_1, cell_2_1))
+            + widen_vint_vlong_1(value_3);
+        const vint value_4 = axis == 0;
+        cell_0_0 = select_vlong(widen_vint_vlong_0(value_4), value_0, cell_0_0);
+        cell_0_1 = select_vlong(widen_vint_vlong_1(value_4), value_1, cell_0_1);
+        const vint value_5 = axis == 1;
+        cell_1_0 = select_vlong(widen_vint_vlong_0(value_5), value_0, cell_1_0);
+        cell_1_1 = select_vlong(widen_vint_vlong_1(value_5), value_1, cell_1_1);
+        const vint value_6 = axis == 2;
+        cell_2_0 = select_vlong(widen_vint_vlong_0(value_6), value_0, cell_2_0);
+        cell_2_1 = select_vlong(widen_vint_vlong_1(value_6), value_1, cell_2_1);
         const vlong mask_f0_0 = (vlong)(cell_0_0 < 0LL);
         const vlong mask_f0_1 = (vlong)(cell_0_1 < 0LL);
         const vlong mask_f1_0 = (vlong)(cell_1_0 < 0LL);
@@ -134,21 +133,12 @@ static void nearest_cells(
         const vfloat value_f0 = floor_vfloat(mul_result_f0);
         const vfloat value_f1 = floor_vfloat(mul_result_f1);
         const vfloat value_f2 = floor_vfloat(mul_result_f2);
-        const vfloat value = select_vfloat((value_f0 >= -splat_vfloat(9.223372e+18f))
-                & (value_f0 < 9.223372e+18f),
-            value_f0, -splat_vfloat(9.223372e+18f));
-        vlong cell_0_0 = widen_vfloat_vlong_0(value);
-        vlong cell_0_1 = widen_vfloat_vlong_1(value);
-        const vfloat value_2 = select_vfloat((value_f1 >= -splat_vfloat(9.223372e+18f))
-                & (value_f1 < 9.223372e+18f),
-            value_f1, -splat_vfloat(9.223372e+18f));
-        vlong cell_1_0 = widen_vfloat_vlong_0(value_2);
-        vlong cell_1_1 = widen_vfloat_vlong_1(value_2);
-        const vfloat value_3 = select_vfloat((value_f2 >= -splat_vfloat(9.223372e+18f))
-                & (value_f2 < 9.223372e+18f),
-            value_f2, -splat_vfloat(9.223372e+18f));
-        vlong cell_2_0 = widen_vfloat_vlong_0(value_3);
-        vlong cell_2_1 = widen_vfloat_vlong_1(value_3);
+        vlong cell_0_0 = truncate_vdouble_vlong(widen_vfloat_vdouble_0(value_f0));
+        vlong cell_0_1 = truncate_vdouble_vlong(widen_vfloat_vdouble_1(value_f0));
+        vlong cell_1_0 = truncate_vdouble_vlong(widen_vfloat_vdouble_0(value_f1));
+        vlong cell_1_1 = truncate_vdouble_vlong(widen_vfloat_vdouble_1(value_f1));
+        vlong cell_2_0 = truncate_vdouble_vlong(widen_vfloat_vdouble_0(value_f2));
+        vlong cell_2_1 = truncate_vdouble_vlong(widen_vfloat_vdouble_1(value_f2));
         const vfloat a_f0_2 = load_strided_float32_3_0_masked(&points[p * 3], active);
         const vfloat a_f1_2 = load_strided_float32_3_1_masked(&points[p * 3 + 1], active);
         const vfloat a_f2_2 = load_strided_float32_3_2_masked(&points[p * 3 + 2], active);
@@ -172,27 +162,27 @@ static void nearest_cells(
         const vfloat element = select_vfloat(is_better, a_f1_3, a_f0_3);
         const vint axis = select_vint(~(a_f2_3 <= element) & (element == element), splat_vint(2),
             select_vint(is_better, splat_vint(1), splat_vint(0)));
-        const vint value_4 = axis == 1;
-        const vint value_5 = axis == 0;
-        const vint value_6 = select_vint(select_vfloat(axis == 0, offset_f0,
+        const vint value = axis == 1;
+        const vint value_2 = axis == 0;
+        const vint value_3 = select_vint(select_vfloat(axis == 0, offset_f0,
                     select_vfloat(axis == 1, offset_f1, offset_f2))
                 > 0.0f,
             splat_vint(1), splat_vint(-1));
-        const vlong value_0 = select_vlong(widen_vint_vlong_0(value_5), cell_0_0,
-                select_vlong(widen_vint_vlong_0(value_4), cell_1_0, cell_2_0))
-            + widen_vint_vlong_0(value_6);
-        const vlong value_1 = select_vlong(widen_vint_vlong_1(value_5), cell_0_1,
-                select_vlong(widen_vint_vlong_1(value_4), cell_1_1, cell_2_1))
-            + widen_vint_vlong_1(value_6);
-        const vint value_7 = axis == 0;
-        cell_0_0 = select_vlong(widen_vint_vlong_0(value_7), value_0, cell_0_0);
-        cell_0_1 = select_vlong(widen_vint_vlong_1(value_7), value_1, cell_0_1);
-        const vint value_8 = axis == 1;
-        cell_1_0 = select_vlong(widen_vint_vlong_0(value_8), value_0, cell_1_0);
-        cell_1_1 = select_vlong(widen_vint_vlong_1(value_8), value_1, cell_1_1);
-        const vint value_9 = axis == 2;
-        cell_2_0 = select_vlong(widen_vint_vlong_0(value_9), value_0, cell_2_0);
-        cell_2_1 = select_vlong(widen_vint_vlong_1(value_9), value_1, cell_2_1);
+        const vlong value_0 = select_vlong(widen_vint_vlong_0(value_2), cell_0_0,
+                select_vlong(widen_vint_vlong_0(value), cell_1_0, cell_2_0))
+            + widen_vint_vlong_0(value_3);
+        const vlong value_1 = select_vlong(widen_vint_vlong_1(value_2), cell_0_1,
+                select_vlong(widen_vint_vlong_1(value), cell_1_1, cell_2_1))
+            + widen_vint_vlong_1(value_3);
+        const vint value_4 = axis == 0;
+        cell_0_0 = select_vlong(widen_vint_vlong_0(value_4), value_0, cell_0_0);
+        cell_0_1 = select_vlong(widen_vint_vlong_1(value_4), value_1, cell_0_1);
+        const vint value_5 = axis == 1;
+        cell_1_0 = select_vlong(widen_vint_vlong_0(value_5), value_0, cell_1_0);
+        cell_1_1 = select_vlong(widen_vint_vlong_1(value_5), value_1, cell_1_1);
+        const vint value_6 = axis == 2;
+        cell_2_0 = select_vlong(widen_vint_vlong_0(value_6), value_0, cell_2_0);
+        cell_2_1 = select_vlong(widen_vint_vlong_1(value_6), value_1, cell_2_1);
         const vlong mask_f0_0 = (vlong)(cell_0_0 < 0LL);
         const vlong mask_f0_1 = (vlong)(cell_0_1 < 0LL);
         const vlong mask_f1_0 = (vlong)(cell_1_0 < 0LL);

@@ -7,7 +7,7 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
@@ -34,10 +34,9 @@ static inline int max_int32(int a, int b)
 }
 
 // The larger, or NaN if either is.
-static inline vfloat maximum_lanes(vfloat a, vfloat b)
+static inline float maximum(float a, float b)
 {
-    const vfloat result = select_vfloat((a > b) | (a != a), a, b);
-    return result;
+    return a > b || (bool)__builtin_isnan(a) ? a : b;
 }
 
 static inline bool rarely(bool condition)
@@ -49,7 +48,7 @@ static inline bool rarely(bool condition)
 static inline vfloat exp_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -80,7 +79,7 @@ static inline vfloat exp_float32_lanes(vfloat x, vint active)
         const vuint exponent = (vuint)shifted << 23u;
         vfloat result = (vfloat)((vuint)p_6 + exponent);
         const vint mask = active & ~((vfloat)((vint)x & 2147483647) < 125.0f * 0.6931472f);
-        if (rarely(any_vint_2(mask))) {
+        if (rarely(any_vint(mask))) {
             const vuint half_ = ((vuint)shifted >> 1u) << 23u;
             const vfloat first = (vfloat)((vuint)p_6 + half_);
             const vfloat result_2 = first * (vfloat)(exponent - half_ + 1065353216u);
@@ -102,135 +101,76 @@ static void normalise_rows(
 {
     _Alignas(64) float scratch[128];
     const float* row = &x[group * x_shape1];
-    _Alignas(64) float peak[128];
-    for (int lane = 0; lane < 128; lane += LANES) {
-        store_float32(&((float*)peak)[lane], splat_vfloat(-__builtin_inff()));
-    }
-    for (long long j_base = 0; j_base < x_shape1; j_base += 4 * 128LL) {
-        int start = 0;
-        while (start < 128) {
-            int end = 128;
-            const long long first = j_base + 3 * 128LL + start;
-            end = (int)end_of_run_1(first, first,
-                first < (long long)x_shape1 ? (-9223372036854775807LL - 1) : (long long)x_shape1,
-                first < (long long)x_shape1 ? (long long)x_shape1 - 1 : 9223372036854775807LL,
-                start, end);
-            const bool holds = first < (long long)x_shape1;
-            end = max_int32(end, start + 1);
-            const int split = end - ((end - start) & (4 * LANES - 1));
-            for (int lane = start; lane < split; lane += 4 * LANES) {
-                float* at = &((float*)peak)[lane];
-                vfloat peak_0 = load_float32(at);
-                vfloat peak_1 = load_float32(&at[LANES]);
-                vfloat peak_2 = load_float32(&at[2 * LANES]);
-                vfloat peak_3 = load_float32(&at[3 * LANES]);
-                if (holds) {
-                    for (long long j_round = 0; j_round < 4; ++j_round) {
-                        const int j = (int)(j_base + j_round * 128) + lane;
-                        const float* at_2 = &row[j];
-                        peak_0 = maximum_lanes(peak_0, load_float32(at_2));
-                        peak_1 = maximum_lanes(peak_1, load_float32(&at_2[LANES]));
-                        peak_2 = maximum_lanes(peak_2, load_float32(&at_2[2 * LANES]));
-                        peak_3 = maximum_lanes(peak_3, load_float32(&at_2[3 * LANES]));
-                    }
-                } else {
-                    for (long long j_round_2 = 0; j_round_2 < 4; ++j_round_2) {
-                        const long long value = j_base + j_round_2 * 128 + lane;
-                        const vlong mask_0 = (vlong)(value + iota_vlong_2() < (long long)x_shape1);
-                        const vlong mask_1 = (vlong)(value
-                                + (iota_vlong_2() + (long long)(LANES / 2))
-                            < (long long)x_shape1);
-                        const vlong mask_2 = (vlong)(value + (iota_vlong_2() + (long long)LANES)
-                            < (long long)x_shape1);
-                        const vlong mask_3 = (vlong)(value
-                                + (iota_vlong_2() + (long long)(3 * LANES / 2))
-                            < (long long)x_shape1);
-                        const vlong mask_4 = (vlong)(value
-                                + (iota_vlong_2() + (long long)(2 * LANES))
-                            < (long long)x_shape1);
-                        const vlong mask_5 = (vlong)(value
-                                + (iota_vlong_2() + (long long)(5 * LANES / 2))
-                            < (long long)x_shape1);
-                        const vlong mask_6 = (vlong)(value
-                                + (iota_vlong_2() + (long long)(3 * LANES))
-                            < (long long)x_shape1);
-                        const vlong mask_7 = (vlong)(value
-                                + (iota_vlong_2() + (long long)(7 * LANES / 2))
-                            < (long long)x_shape1);
-                        if (any_vlong_2(mask_0 | mask_1 | mask_2 | mask_3 | mask_4 | mask_5 | mask_6
-                                | mask_7)) {
-                            const int j_2 = (int)(j_base + j_round_2 * 128) + lane;
-                            const float* at_2 = &row[j_2];
-                            peak_0 = select_vfloat(pack_vlong_vint(mask_0, mask_1),
-                                maximum_lanes(peak_0,
-                                    load_float32_masked(at_2, pack_vlong_vint(mask_0, mask_1))),
-                                peak_0);
-                            peak_1 = select_vfloat(pack_vlong_vint(mask_2, mask_3),
-                                maximum_lanes(peak_1,
-                                    load_float32_masked(&at_2[LANES],
-                                        pack_vlong_vint(mask_2, mask_3))),
-                                peak_1);
-                            peak_2 = select_vfloat(pack_vlong_vint(mask_4, mask_5),
-                                maximum_lanes(peak_2,
-                                    load_float32_masked(&at_2[2 * LANES],
-                                        pack_vlong_vint(mask_4, mask_5))),
-                                peak_2);
-                            peak_3 = select_vfloat(pack_vlong_vint(mask_6, mask_7),
-                                maximum_lanes(peak_3,
-                                    load_float32_masked(&at_2[3 * LANES],
-                                        pack_vlong_vint(mask_6, mask_7))),
-                                peak_3);
-                        }
-                    }
-                }
-                float* at_2 = &((float*)peak)[lane];
-                store_float32(at_2, peak_0);
-                store_float32(&at_2[LANES], peak_1);
-                store_float32(&at_2[2 * LANES], peak_2);
-                store_float32(&at_2[3 * LANES], peak_3);
-            }
-            for (int left = end - split; left > 0; left -= LANES) {
-                const int lane = end - left;
-                const vlong active_0 = (vlong)(iota_vlong_2() < (long long)left);
-                const vlong active_1 =
-                    (vlong)(iota_vlong_2() + (long long)(LANES / 2) < (long long)left);
-                vfloat peak_4 =
-                    load_float32_masked(&((float*)peak)[lane], pack_vlong_vint(active_0, active_1));
-                if (holds) {
-                    for (long long j_round = 0; j_round < 4; ++j_round) {
-                        const int j = (int)(j_base + j_round * 128) + lane;
-                        peak_4 = maximum_lanes(peak_4,
-                            load_float32_masked(&row[j], pack_vlong_vint(active_0, active_1)));
-                    }
-                } else {
-                    for (long long j_round_2 = 0; j_round_2 < 4; ++j_round_2) {
-                        const long long value = j_base + j_round_2 * 128 + lane;
-                        const vlong mask_0 =
-                            active_0 & (vlong)(value + iota_vlong_2() < (long long)x_shape1);
-                        const vlong mask_1 = active_1
-                            & (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2))
-                                < (long long)x_shape1);
-                        if (any_vlong_2(mask_0 | mask_1)) {
-                            const int j_2 = (int)(j_base + j_round_2 * 128) + lane;
-                            peak_4 = select_vfloat(pack_vlong_vint(mask_0, mask_1),
-                                maximum_lanes(peak_4,
-                                    load_float32_masked(&row[j_2],
-                                        pack_vlong_vint(mask_0, mask_1))),
-                                peak_4);
-                        }
-                    }
-                }
-                store_float32_masked(&((float*)peak)[lane], peak_4,
-                    pack_vlong_vint(active_0, active_1));
-            }
-            start = end;
-        }
-    }
-    for (int lane = 0; lane < 128; lane += LANES) {
+    for (int lane = 0; lane < 128; lane += 4 * LANES) {
         const int local_id = lane;
         const int i = local_id;
+        vfloat peak_0 = splat_vfloat(-__builtin_inff());
+        vfloat peak_1 = splat_vfloat(-__builtin_inff());
+        vfloat peak_2 = splat_vfloat(-__builtin_inff());
+        vfloat peak_3 = splat_vfloat(-__builtin_inff());
+        for (long long j_base = 0; j_base < x_shape1; j_base += 128) {
+            if (j_base + lane < (long long)x_shape1
+                    && j_base + lane + (4 * LANES - 1) < (long long)x_shape1
+                    && j_base + lane < j_base + lane + (4 * LANES - 1)) {
+                const int j = (int)j_base + lane;
+                const float* at = &row[j];
+                const vfloat value_0 = load_float32(at);
+                const vfloat value_1 = load_float32(&at[LANES]);
+                const vfloat value_2 = load_float32(&at[2 * LANES]);
+                const vfloat value_3 = load_float32(&at[3 * LANES]);
+                peak_0 = select_vfloat(peak_0 != peak_0, peak_0, max_vfloat(peak_0, value_0));
+                peak_1 = select_vfloat(peak_1 != peak_1, peak_1, max_vfloat(peak_1, value_1));
+                peak_2 = select_vfloat(peak_2 != peak_2, peak_2, max_vfloat(peak_2, value_2));
+                peak_3 = select_vfloat(peak_3 != peak_3, peak_3, max_vfloat(peak_3, value_3));
+            } else {
+                const long long value = j_base + lane;
+                const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)x_shape1);
+                const vlong mask_1 =
+                    (vlong)(value + (iota_vlong() + (long long)(LANES / 2)) < (long long)x_shape1);
+                const vlong mask_2 =
+                    (vlong)(value + (iota_vlong() + (long long)LANES) < (long long)x_shape1);
+                const vlong mask_3 = (vlong)(value + (iota_vlong() + (long long)(3 * LANES / 2))
+                    < (long long)x_shape1);
+                const vlong mask_4 =
+                    (vlong)(value + (iota_vlong() + (long long)(2 * LANES)) < (long long)x_shape1);
+                const vlong mask_5 = (vlong)(value + (iota_vlong() + (long long)(5 * LANES / 2))
+                    < (long long)x_shape1);
+                const vlong mask_6 =
+                    (vlong)(value + (iota_vlong() + (long long)(3 * LANES)) < (long long)x_shape1);
+                const vlong mask_7 = (vlong)(value + (iota_vlong() + (long long)(7 * LANES / 2))
+                    < (long long)x_shape1);
+                if (any_vlong(mask_0 | mask_1 | mask_2 | mask_3 | mask_4 | mask_5 | mask_6
+                        | mask_7)) {
+                    const int j = (int)j_base + lane;
+                    const float* at = &row[j];
+                    const vfloat value_0 = load_float32_masked(at, pack_vlong_vint(mask_0, mask_1));
+                    const vfloat value_1 =
+                        load_float32_masked(&at[LANES], pack_vlong_vint(mask_2, mask_3));
+                    const vfloat value_2 =
+                        load_float32_masked(&at[2 * LANES], pack_vlong_vint(mask_4, mask_5));
+                    const vfloat value_3 =
+                        load_float32_masked(&at[3 * LANES], pack_vlong_vint(mask_6, mask_7));
+                    peak_0 = select_vfloat(pack_vlong_vint(mask_0, mask_1),
+                        select_vfloat(peak_0 != peak_0, peak_0, max_vfloat(peak_0, value_0)),
+                        peak_0);
+                    peak_1 = select_vfloat(pack_vlong_vint(mask_2, mask_3),
+                        select_vfloat(peak_1 != peak_1, peak_1, max_vfloat(peak_1, value_1)),
+                        peak_1);
+                    peak_2 = select_vfloat(pack_vlong_vint(mask_4, mask_5),
+                        select_vfloat(peak_2 != peak_2, peak_2, max_vfloat(peak_2, value_2)),
+                        peak_2);
+                    peak_3 = select_vfloat(pack_vlong_vint(mask_6, mask_7),
+                        select_vfloat(peak_3 != peak_3, peak_3, max_vfloat(peak_3, value_3)),
+                        peak_3);
+                }
+            }
+        }
         // group_reduce_max, inlined
-        store_float32(&((float*)scratch)[i], load_float32(&((float*)peak)[lane]));
+        float* at = &((float*)scratch)[i];
+        store_float32(at, peak_0);
+        store_float32(&at[LANES], peak_1);
+        store_float32(&at[2 * LANES], peak_2);
+        store_float32(&at[3 * LANES], peak_3);
     }
     // barrier
     int half_ = 64;
@@ -253,19 +193,15 @@ static void normalise_rows(
                 for (int lane = start; lane < split; lane += LANES) {
                     const int local_id = lane;
                     const int i = local_id;
+                    const vfloat value = load_float32(&((float*)scratch)[i]);
+                    const vfloat value_2 = load_float32(&((float*)scratch)[i + half_]);
                     store_float32(&((float*)scratch)[i],
-                        maximum_lanes(load_float32(&((float*)scratch)[i]),
-                            load_float32(&((float*)scratch)[i + half_])));
+                        select_vfloat(value != value, value, max_vfloat(value, value_2)));
                 }
-                for (int left = end - split; left > 0; left -= LANES) {
-                    const int lane = end - left;
-                    const vint active = iota_vint_2() < left;
+                for (int lane = split; lane < end; ++lane) {
                     const int local_id = lane;
                     const int i = local_id;
-                    store_float32_masked(&((float*)scratch)[i],
-                        maximum_lanes(load_float32_masked(&((float*)scratch)[i], active),
-                            load_float32_masked(&((float*)scratch)[i + half_], active)),
-                        active);
+                    scratch[i] = maximum(scratch[i], scratch[i + half_]);
                 }
             }
             start = end;
@@ -275,157 +211,85 @@ static void normalise_rows(
     }
     const float v = scratch[0];
     // barrier
-    const float peak_4 = v;
-    _Alignas(64) float total[128];
-    for (int lane = 0; lane < 128; lane += LANES) {
-        store_float32(&((float*)total)[lane], splat_vfloat(0.0f));
-    }
-    for (long long j_base = 0; j_base < x_shape1; j_base += 4 * 128LL) {
-        int start = 0;
-        while (start < 128) {
-            int end = 128;
-            const long long first = j_base + 3 * 128LL + start;
-            end = (int)end_of_run_1(first, first,
-                first < (long long)x_shape1 ? (-9223372036854775807LL - 1) : (long long)x_shape1,
-                first < (long long)x_shape1 ? (long long)x_shape1 - 1 : 9223372036854775807LL,
-                start, end);
-            const bool holds = first < (long long)x_shape1;
-            end = max_int32(end, start + 1);
-            const int split = end - ((end - start) & (4 * LANES - 1));
-            for (int lane = start; lane < split; lane += 4 * LANES) {
-                float* at = &((float*)total)[lane];
-                vfloat total_0 = load_float32(at);
-                vfloat total_1 = load_float32(&at[LANES]);
-                vfloat total_2 = load_float32(&at[2 * LANES]);
-                vfloat total_3 = load_float32(&at[3 * LANES]);
-                if (holds) {
-                    for (long long j_round_3 = 0; j_round_3 < 4; ++j_round_3) {
-                        const int j_3 = (int)(j_base + j_round_3 * 128) + lane;
-                        const float* at_2 = &row[j_3];
-                        total_0 = total_0
-                            + exp_float32_lanes(load_float32(at_2) - peak_4, splat_vint(-1));
-                        total_1 = total_1
-                            + exp_float32_lanes(load_float32(&at_2[LANES]) - peak_4,
-                                splat_vint(-1));
-                        total_2 = total_2
-                            + exp_float32_lanes(load_float32(&at_2[2 * LANES]) - peak_4,
-                                splat_vint(-1));
-                        total_3 = total_3
-                            + exp_float32_lanes(load_float32(&at_2[3 * LANES]) - peak_4,
-                                splat_vint(-1));
-                    }
-                } else {
-                    for (long long j_round_4 = 0; j_round_4 < 4; ++j_round_4) {
-                        const long long value = j_base + j_round_4 * 128 + lane;
-                        const vlong mask_0 = (vlong)(value + iota_vlong_2() < (long long)x_shape1);
-                        const vlong mask_1 = (vlong)(value
-                                + (iota_vlong_2() + (long long)(LANES / 2))
-                            < (long long)x_shape1);
-                        const vlong mask_2 = (vlong)(value + (iota_vlong_2() + (long long)LANES)
-                            < (long long)x_shape1);
-                        const vlong mask_3 = (vlong)(value
-                                + (iota_vlong_2() + (long long)(3 * LANES / 2))
-                            < (long long)x_shape1);
-                        const vlong mask_4 = (vlong)(value
-                                + (iota_vlong_2() + (long long)(2 * LANES))
-                            < (long long)x_shape1);
-                        const vlong mask_5 = (vlong)(value
-                                + (iota_vlong_2() + (long long)(5 * LANES / 2))
-                            < (long long)x_shape1);
-                        const vlong mask_6 = (vlong)(value
-                                + (iota_vlong_2() + (long long)(3 * LANES))
-                            < (long long)x_shape1);
-                        const vlong mask_7 = (vlong)(value
-                                + (iota_vlong_2() + (long long)(7 * LANES / 2))
-                            < (long long)x_shape1);
-                        if (any_vlong_2(mask_0 | mask_1 | mask_2 | mask_3 | mask_4 | mask_5 | mask_6
-                                | mask_7)) {
-                            const int j_4 = (int)(j_base + j_round_4 * 128) + lane;
-                            const float* at_2 = &row[j_4];
-                            total_0 = select_vfloat(pack_vlong_vint(mask_0, mask_1),
-                                total_0
-                                    + exp_float32_lanes(load_float32_masked(at_2,
-                                                pack_vlong_vint(mask_0, mask_1))
-                                            - peak_4,
-                                        pack_vlong_vint(mask_0, mask_1)),
-                                total_0);
-                            total_1 = select_vfloat(pack_vlong_vint(mask_2, mask_3),
-                                total_1
-                                    + exp_float32_lanes(load_float32_masked(&at_2[LANES],
-                                                pack_vlong_vint(mask_2, mask_3))
-                                            - peak_4,
-                                        pack_vlong_vint(mask_2, mask_3)),
-                                total_1);
-                            total_2 = select_vfloat(pack_vlong_vint(mask_4, mask_5),
-                                total_2
-                                    + exp_float32_lanes(load_float32_masked(&at_2[2 * LANES],
-                                                pack_vlong_vint(mask_4, mask_5))
-                                            - peak_4,
-                                        pack_vlong_vint(mask_4, mask_5)),
-                                total_2);
-                            total_3 = select_vfloat(pack_vlong_vint(mask_6, mask_7),
-                                total_3
-                                    + exp_float32_lanes(load_float32_masked(&at_2[3 * LANES],
-                                                pack_vlong_vint(mask_6, mask_7))
-                                            - peak_4,
-                                        pack_vlong_vint(mask_6, mask_7)),
-                                total_3);
-                        }
-                    }
-                }
-                float* at_2 = &((float*)total)[lane];
-                store_float32(at_2, total_0);
-                store_float32(&at_2[LANES], total_1);
-                store_float32(&at_2[2 * LANES], total_2);
-                store_float32(&at_2[3 * LANES], total_3);
-            }
-            for (int left = end - split; left > 0; left -= LANES) {
-                const int lane = end - left;
-                const vlong active_0 = (vlong)(iota_vlong_2() < (long long)left);
-                const vlong active_1 =
-                    (vlong)(iota_vlong_2() + (long long)(LANES / 2) < (long long)left);
-                vfloat total_4 = load_float32_masked(&((float*)total)[lane],
-                    pack_vlong_vint(active_0, active_1));
-                if (holds) {
-                    for (long long j_round_3 = 0; j_round_3 < 4; ++j_round_3) {
-                        const int j_3 = (int)(j_base + j_round_3 * 128) + lane;
-                        total_4 = total_4
-                            + exp_float32_lanes(load_float32_masked(&row[j_3],
-                                        pack_vlong_vint(active_0, active_1))
-                                    - peak_4,
-                                pack_vlong_vint(active_0, active_1));
-                    }
-                } else {
-                    for (long long j_round_4 = 0; j_round_4 < 4; ++j_round_4) {
-                        const long long value = j_base + j_round_4 * 128 + lane;
-                        const vlong mask_0 =
-                            active_0 & (vlong)(value + iota_vlong_2() < (long long)x_shape1);
-                        const vlong mask_1 = active_1
-                            & (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2))
-                                < (long long)x_shape1);
-                        if (any_vlong_2(mask_0 | mask_1)) {
-                            const int j_4 = (int)(j_base + j_round_4 * 128) + lane;
-                            total_4 = select_vfloat(pack_vlong_vint(mask_0, mask_1),
-                                total_4
-                                    + exp_float32_lanes(load_float32_masked(&row[j_4],
-                                                pack_vlong_vint(mask_0, mask_1))
-                                            - peak_4,
-                                        pack_vlong_vint(mask_0, mask_1)),
-                                total_4);
-                        }
-                    }
-                }
-                store_float32_masked(&((float*)total)[lane], total_4,
-                    pack_vlong_vint(active_0, active_1));
-            }
-            start = end;
-        }
-    }
-    for (int lane = 0; lane < 128; lane += LANES) {
+    const float peak = v;
+    for (int lane = 0; lane < 128; lane += 4 * LANES) {
         const int local_id_2 = lane;
         const int i_2 = local_id_2;
+        vfloat total_0 = splat_vfloat(0.0f);
+        vfloat total_1 = splat_vfloat(0.0f);
+        vfloat total_2 = splat_vfloat(0.0f);
+        vfloat total_3 = splat_vfloat(0.0f);
+        for (long long j_base = 0; j_base < x_shape1; j_base += 128) {
+            if (j_base + lane < (long long)x_shape1
+                    && j_base + lane + (4 * LANES - 1) < (long long)x_shape1
+                    && j_base + lane < j_base + lane + (4 * LANES - 1)) {
+                const int j_2 = (int)j_base + lane;
+                const float* at = &row[j_2];
+                total_0 = total_0 + exp_float32_lanes(load_float32(at) - peak, splat_vint(-1));
+                total_1 =
+                    total_1 + exp_float32_lanes(load_float32(&at[LANES]) - peak, splat_vint(-1));
+                total_2 = total_2
+                    + exp_float32_lanes(load_float32(&at[2 * LANES]) - peak, splat_vint(-1));
+                total_3 = total_3
+                    + exp_float32_lanes(load_float32(&at[3 * LANES]) - peak, splat_vint(-1));
+            } else {
+                const long long value = j_base + lane;
+                const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)x_shape1);
+                const vlong mask_1 =
+                    (vlong)(value + (iota_vlong() + (long long)(LANES / 2)) < (long long)x_shape1);
+                const vlong mask_2 =
+                    (vlong)(value + (iota_vlong() + (long long)LANES) < (long long)x_shape1);
+                const vlong mask_3 = (vlong)(value + (iota_vlong() + (long long)(3 * LANES / 2))
+                    < (long long)x_shape1);
+                const vlong mask_4 =
+                    (vlong)(value + (iota_vlong() + (long long)(2 * LANES)) < (long long)x_shape1);
+                const vlong mask_5 = (vlong)(value + (iota_vlong() + (long long)(5 * LANES / 2))
+                    < (long long)x_shape1);
+                const vlong mask_6 =
+                    (vlong)(value + (iota_vlong() + (long long)(3 * LANES)) < (long long)x_shape1);
+                const vlong mask_7 = (vlong)(value + (iota_vlong() + (long long)(7 * LANES / 2))
+                    < (long long)x_shape1);
+                if (any_vlong(mask_0 | mask_1 | mask_2 | mask_3 | mask_4 | mask_5 | mask_6
+                        | mask_7)) {
+                    const int j_2 = (int)j_base + lane;
+                    const float* at = &row[j_2];
+                    total_0 = select_vfloat(pack_vlong_vint(mask_0, mask_1),
+                        total_0
+                            + exp_float32_lanes(load_float32_masked(at,
+                                        pack_vlong_vint(mask_0, mask_1))
+                                    - peak,
+                                pack_vlong_vint(mask_0, mask_1)),
+                        total_0);
+                    total_1 = select_vfloat(pack_vlong_vint(mask_2, mask_3),
+                        total_1
+                            + exp_float32_lanes(load_float32_masked(&at[LANES],
+                                        pack_vlong_vint(mask_2, mask_3))
+                                    - peak,
+                                pack_vlong_vint(mask_2, mask_3)),
+                        total_1);
+                    total_2 = select_vfloat(pack_vlong_vint(mask_4, mask_5),
+                        total_2
+                            + exp_float32_lanes(load_float32_masked(&at[2 * LANES],
+                                        pack_vlong_vint(mask_4, mask_5))
+                                    - peak,
+                                pack_vlong_vint(mask_4, mask_5)),
+                        total_2);
+                    total_3 = select_vfloat(pack_vlong_vint(mask_6, mask_7),
+                        total_3
+                            + exp_float32_lanes(load_float32_masked(&at[3 * LANES],
+                                        pack_vlong_vint(mask_6, mask_7))
+                                    - peak,
+                                pack_vlong_vint(mask_6, mask_7)),
+                        total_3);
+                }
+            }
+        }
         // group_reduce_add, inlined
-        store_float32(&((float*)scratch)[i_2], load_float32(&((float*)total)[lane]));
+        float* at = &((float*)scratch)[i_2];
+        store_float32(at, total_0);
+        store_float32(&at[LANES], total_1);
+        store_float32(&at[2 * LANES], total_2);
+        store_float32(&at[3 * LANES], total_3);
     }
     // barrier
     int half_2 = 64;
@@ -452,15 +316,10 @@ static void normalise_rows(
                         load_float32(&((float*)scratch)[i_2])
                             + load_float32(&((float*)scratch)[i_2 + half_2]));
                 }
-                for (int left = end - split; left > 0; left -= LANES) {
-                    const int lane = end - left;
-                    const vint active = iota_vint_2() < left;
+                for (int lane = split; lane < end; ++lane) {
                     const int local_id_2 = lane;
                     const int i_2 = local_id_2;
-                    store_float32_masked(&((float*)scratch)[i_2],
-                        load_float32_masked(&((float*)scratch)[i_2], active)
-                            + load_float32_masked(&((float*)scratch)[i_2 + half_2], active),
-                        active);
+                    scratch[i_2] += scratch[i_2 + half_2];
                 }
             }
             start = end;
@@ -470,22 +329,30 @@ static void normalise_rows(
     }
     const float v_2 = scratch[0];
     // barrier
-    const float total_4 = v_2;
+    const float total = v_2;
     for (int lane = 0; lane < 128; lane += LANES) {
         for (long long j_base = 0; j_base < x_shape1; j_base += 128) {
-            const long long value = j_base + lane;
-            const vlong mask_0 = (vlong)(value + iota_vlong_2() < (long long)x_shape1);
-            const vlong mask_1 =
-                (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2)) < (long long)x_shape1);
-            if (any_vlong_2(mask_0 | mask_1)) {
-                const int j_5 = (int)j_base + lane;
-                store_float32_masked(&out[group * out_shape1 + j_5],
-                    exp_float32_lanes(load_float32_masked(&row[j_5],
-                                    pack_vlong_vint(mask_0, mask_1))
-                                - peak_4,
-                            pack_vlong_vint(mask_0, mask_1))
-                        / total_4,
-                    pack_vlong_vint(mask_0, mask_1));
+            if (j_base + lane < (long long)x_shape1
+                    && j_base + lane + (LANES - 1) < (long long)x_shape1
+                    && j_base + lane < j_base + lane + (LANES - 1)) {
+                const int j_3 = (int)j_base + lane;
+                store_float32(&out[group * out_shape1 + j_3],
+                    exp_float32_lanes(load_float32(&row[j_3]) - peak, splat_vint(-1)) / total);
+            } else {
+                const long long value = j_base + lane;
+                const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)x_shape1);
+                const vlong mask_1 =
+                    (vlong)(value + (iota_vlong() + (long long)(LANES / 2)) < (long long)x_shape1);
+                if (any_vlong(mask_0 | mask_1)) {
+                    const int j_3 = (int)j_base + lane;
+                    store_float32_masked(&out[group * out_shape1 + j_3],
+                        exp_float32_lanes(load_float32_masked(&row[j_3],
+                                        pack_vlong_vint(mask_0, mask_1))
+                                    - peak,
+                                pack_vlong_vint(mask_0, mask_1))
+                            / total,
+                        pack_vlong_vint(mask_0, mask_1));
+                }
             }
         }
     }
@@ -500,12 +367,12 @@ int normalise_rows_entry(const char (*arguments)[8], const long long* extent, lo
     float* out = *(float* const*)arguments[2];
     const int out_shape1 = *(int const*)arguments[3];
     (void)owned;
-    long long at_3[1] = {begin};
+    long long at_2[1] = {begin};
     (void)extent;
     while (begin < end_2) {
-        normalise_rows(x, x_shape1, out, out_shape1, at_3[0]);
+        normalise_rows(x, x_shape1, out, out_shape1, at_2[0]);
         begin += 1;
-        at_3[0] += 1;
+        at_2[0] += 1;
     }
     return 0;
 }

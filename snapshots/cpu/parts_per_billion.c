@@ -8,6 +8,14 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
+// C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
+static inline long long float64_to_int64(double a)
+{
+    const double held =
+        ((a > -9.223372036854776e+18) & (a < 9.223372036854776e+18)) ? a : -9.223372036854776e+18;
+    return (long long)(a * a < 1 ? 0 : held);
+}
+
 // `int / int` gives the default float, and a float32 has too few digits for this.
 static void parts_per_billion(
     const int* restrict counts, int total, int* restrict out, int first, int count)
@@ -16,42 +24,22 @@ static void parts_per_billion(
     for (int lane = 0; lane < split; lane += LANES) {
         const int i = first + lane;
         const vint value = load_int32(&counts[i]);
-        const vdouble value_0 =
-            rint_vdouble(widen_vint_vdouble_0(value) / (double)total * 1000000000.0);
-        const vdouble value_1 =
-            rint_vdouble(widen_vint_vdouble_1(value) / (double)total * 1000000000.0);
         store_int32(&out[i],
-            pack_vlong_vint(__builtin_convertvector(select_vdouble((vlong)(value_0
-                                >= -splat_vdouble(9.223372036854776e+18))
-                            & (vlong)(value_0 < 9.223372036854776e+18),
-                        value_0, -splat_vdouble(9.223372036854776e+18)),
-                    vlong),
-                __builtin_convertvector(select_vdouble((vlong)(value_1
-                                >= -splat_vdouble(9.223372036854776e+18))
-                            & (vlong)(value_1 < 9.223372036854776e+18),
-                        value_1, -splat_vdouble(9.223372036854776e+18)),
-                    vlong)));
+            pack_vlong_vint(truncate_vdouble_vlong(rint_vdouble(widen_vint_vdouble_0(value)
+                    / (double)total * 1000000000.0)),
+                truncate_vdouble_vlong(rint_vdouble(widen_vint_vdouble_1(value) / (double)total
+                    * 1000000000.0))));
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int lane = count - left;
         const vint active = iota_vint() < left;
         const int i = first + lane;
         const vint value = load_int32_masked(&counts[i], active);
-        const vdouble value_0 =
-            rint_vdouble(widen_vint_vdouble_0(value) / (double)total * 1000000000.0);
-        const vdouble value_1 =
-            rint_vdouble(widen_vint_vdouble_1(value) / (double)total * 1000000000.0);
         store_int32_masked(&out[i],
-            pack_vlong_vint(__builtin_convertvector(select_vdouble((vlong)(value_0
-                                >= -splat_vdouble(9.223372036854776e+18))
-                            & (vlong)(value_0 < 9.223372036854776e+18),
-                        value_0, -splat_vdouble(9.223372036854776e+18)),
-                    vlong),
-                __builtin_convertvector(select_vdouble((vlong)(value_1
-                                >= -splat_vdouble(9.223372036854776e+18))
-                            & (vlong)(value_1 < 9.223372036854776e+18),
-                        value_1, -splat_vdouble(9.223372036854776e+18)),
-                    vlong)),
+            pack_vlong_vint(truncate_vdouble_vlong(rint_vdouble(widen_vint_vdouble_0(value)
+                    / (double)total * 1000000000.0)),
+                truncate_vdouble_vlong(rint_vdouble(widen_vint_vdouble_1(value) / (double)total
+                    * 1000000000.0))),
             active);
     }
 }

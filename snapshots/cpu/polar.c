@@ -23,7 +23,7 @@ static inline vint matters_lanes(vfloat off_diagonal, vfloat a, vfloat d)
 static inline vfloat fmax_float32_lanes(vfloat x, float y)
 {
     const vfloat result =
-        select_vfloat_2((x > y) | -(int)(bool)__builtin_isnan(y), x, splat_vfloat(y));
+        select_vfloat((x > y) | -(int)(bool)__builtin_isnan(y), x, splat_vfloat(y));
     return result;
 }
 
@@ -90,7 +90,7 @@ static __attribute__((noinline)) void line178(
                         load_float32_masked(&((float*)a_2)[lane], live),
                         load_float32_masked(&((float*)a_2)[(3 + 1) * 512 + lane], live));
                 if (any_vint(mask)) {
-                    is_diagonal = select_vint_2(mask, splat_vint(0), is_diagonal);
+                    is_diagonal = select_vint(mask, splat_vint(0), is_diagonal);
                     // svd_rotations, inlined
                     const vfloat a_3 = load_float32_masked(&((float*)a_2)[lane], mask);
                     const vfloat b = load_float32_masked(&((float*)a_2)[512 + lane], mask);
@@ -102,7 +102,7 @@ static __attribute__((noinline)) void line178(
                     const vfloat y = 0.5f * c - 0.5f * b;
                     const float steepest = 7.0368744e+13f;
                     // turn_of, inlined
-                    const vfloat tangent = select_vfloat_2(y != 0.0f,
+                    const vfloat tangent = select_vfloat(y != 0.0f,
                         fmin_float32_lanes_float32(fmax_float32_lanes(y / x, -steepest), steepest),
                         splat_vfloat(0.0f));
                     const vfloat cosine = 1.0f / sqrt_vfloat(1.0f + tangent * tangent);
@@ -137,10 +137,10 @@ static __attribute__((noinline)) void line178(
                                 | ((vint)ratio & (-2147483647 - 1))));
                     // turn_of, inlined
                     const vfloat cosine_2 = 1.0f / sqrt_vfloat(1.0f + tangent_2 * tangent_2);
-                    right_f0 = select_vfloat_2(mask_2, cosine_2, right_f0);
-                    right_f1 = select_vfloat_2(mask_2, tangent_2 * cosine_2, right_f1);
-                    diagonal_f0 = select_vfloat_2(mask_2, a_4 + tangent_2 * b_2, diagonal_f0);
-                    diagonal_f1 = select_vfloat_2(mask_2, d_2 - tangent_2 * b_2, diagonal_f1);
+                    right_f0 = select_vfloat(mask_2, cosine_2, right_f0);
+                    right_f1 = select_vfloat(mask_2, tangent_2 * cosine_2, right_f1);
+                    diagonal_f0 = select_vfloat(mask_2, a_4 + tangent_2 * b_2, diagonal_f0);
+                    diagonal_f1 = select_vfloat(mask_2, d_2 - tangent_2 * b_2, diagonal_f1);
                     const vfloat left_f0 = x_2 * right_f0 - y_2 * right_f1;
                     const vfloat left_f1 = y_2 * right_f0 + x_2 * right_f1;
                     const vfloat left_f0_2 = left_f0;
@@ -301,12 +301,12 @@ static __attribute__((noinline)) void line178(
                     const vfloat rotated_result_1_f0_3 = mul_result_f0_11 - mul_result_f0_12;
                     const vfloat rotated_result_1_f1_3 = mul_result_f1_11 - mul_result_f1_12;
                     const vfloat rotated_result_1_f2_3 = mul_result_f2_11 - mul_result_f2_12;
-                    ut_f0_f0_2 = select_vfloat_2(mask, rotated_result_0_f0_3, ut_f0_f0_2);
-                    ut_f0_f1_2 = select_vfloat_2(mask, rotated_result_0_f1_3, ut_f0_f1_2);
-                    ut_f0_f2_2 = select_vfloat_2(mask, rotated_result_0_f2_3, ut_f0_f2_2);
-                    ut_f1_f0_2 = select_vfloat_2(mask, rotated_result_1_f0_3, ut_f1_f0_2);
-                    ut_f1_f1_2 = select_vfloat_2(mask, rotated_result_1_f1_3, ut_f1_f1_2);
-                    ut_f1_f2_2 = select_vfloat_2(mask, rotated_result_1_f2_3, ut_f1_f2_2);
+                    ut_f0_f0_2 = select_vfloat(mask, rotated_result_0_f0_3, ut_f0_f0_2);
+                    ut_f0_f1_2 = select_vfloat(mask, rotated_result_0_f1_3, ut_f0_f1_2);
+                    ut_f0_f2_2 = select_vfloat(mask, rotated_result_0_f2_3, ut_f0_f2_2);
+                    ut_f1_f0_2 = select_vfloat(mask, rotated_result_1_f0_3, ut_f1_f0_2);
+                    ut_f1_f1_2 = select_vfloat(mask, rotated_result_1_f1_3, ut_f1_f1_2);
+                    ut_f1_f2_2 = select_vfloat(mask, rotated_result_1_f2_3, ut_f1_f2_2);
                     // rotated, inlined
                     const vfloat x_f0_4 = vt_f0_f0_2;
                     const vfloat x_f1_4 = vt_f0_f1_2;
@@ -336,12 +336,12 @@ static __attribute__((noinline)) void line178(
                     const vfloat rotated_result_1_f0_4 = mul_result_f0_15 - mul_result_f0_16;
                     const vfloat rotated_result_1_f1_4 = mul_result_f1_15 - mul_result_f1_16;
                     const vfloat rotated_result_1_f2_4 = mul_result_f2_15 - mul_result_f2_16;
-                    vt_f0_f0_2 = select_vfloat_2(mask, rotated_result_0_f0_4, vt_f0_f0_2);
-                    vt_f0_f1_2 = select_vfloat_2(mask, rotated_result_0_f1_4, vt_f0_f1_2);
-                    vt_f0_f2_2 = select_vfloat_2(mask, rotated_result_0_f2_4, vt_f0_f2_2);
-                    vt_f1_f0_2 = select_vfloat_2(mask, rotated_result_1_f0_4, vt_f1_f0_2);
-                    vt_f1_f1_2 = select_vfloat_2(mask, rotated_result_1_f1_4, vt_f1_f1_2);
-                    vt_f1_f2_2 = select_vfloat_2(mask, rotated_result_1_f2_4, vt_f1_f2_2);
+                    vt_f0_f0_2 = select_vfloat(mask, rotated_result_0_f0_4, vt_f0_f0_2);
+                    vt_f0_f1_2 = select_vfloat(mask, rotated_result_0_f1_4, vt_f0_f1_2);
+                    vt_f0_f2_2 = select_vfloat(mask, rotated_result_0_f2_4, vt_f0_f2_2);
+                    vt_f1_f0_2 = select_vfloat(mask, rotated_result_1_f0_4, vt_f1_f0_2);
+                    vt_f1_f1_2 = select_vfloat(mask, rotated_result_1_f1_4, vt_f1_f1_2);
+                    vt_f1_f2_2 = select_vfloat(mask, rotated_result_1_f2_4, vt_f1_f2_2);
                 }
                 const int p = 1 % 3;
                 const vint mask_2 = live
@@ -357,7 +357,7 @@ static __attribute__((noinline)) void line178(
                         load_float32_masked(&((float*)a_2)[(p * 3 + p) * 512 + lane], live),
                         load_float32_masked(&((float*)a_2)[(2 * 3 + 2) * 512 + lane], live));
                 if (any_vint(mask_2)) {
-                    is_diagonal = select_vint_2(mask_2, splat_vint(0), is_diagonal);
+                    is_diagonal = select_vint(mask_2, splat_vint(0), is_diagonal);
                     // svd_rotations, inlined
                     const vfloat a_3 =
                         load_float32_masked(&((float*)a_2)[(p * 3 + p) * 512 + lane], mask_2);
@@ -372,7 +372,7 @@ static __attribute__((noinline)) void line178(
                     const vfloat y = 0.5f * c - 0.5f * b;
                     const float steepest = 7.0368744e+13f;
                     // turn_of, inlined
-                    const vfloat tangent = select_vfloat_2(y != 0.0f,
+                    const vfloat tangent = select_vfloat(y != 0.0f,
                         fmin_float32_lanes_float32(fmax_float32_lanes(y / x, -steepest), steepest),
                         splat_vfloat(0.0f));
                     const vfloat cosine = 1.0f / sqrt_vfloat(1.0f + tangent * tangent);
@@ -407,10 +407,10 @@ static __attribute__((noinline)) void line178(
                                 | ((vint)ratio & (-2147483647 - 1))));
                     // turn_of, inlined
                     const vfloat cosine_2 = 1.0f / sqrt_vfloat(1.0f + tangent_2 * tangent_2);
-                    right_f0 = select_vfloat_2(mask_3, cosine_2, right_f0);
-                    right_f1 = select_vfloat_2(mask_3, tangent_2 * cosine_2, right_f1);
-                    diagonal_f0 = select_vfloat_2(mask_3, a_4 + tangent_2 * b_2, diagonal_f0);
-                    diagonal_f1 = select_vfloat_2(mask_3, d_2 - tangent_2 * b_2, diagonal_f1);
+                    right_f0 = select_vfloat(mask_3, cosine_2, right_f0);
+                    right_f1 = select_vfloat(mask_3, tangent_2 * cosine_2, right_f1);
+                    diagonal_f0 = select_vfloat(mask_3, a_4 + tangent_2 * b_2, diagonal_f0);
+                    diagonal_f1 = select_vfloat(mask_3, d_2 - tangent_2 * b_2, diagonal_f1);
                     const vfloat left_f0 = x_2 * right_f0 - y_2 * right_f1;
                     const vfloat left_f1 = y_2 * right_f0 + x_2 * right_f1;
                     const vfloat left_f0_2 = left_f0;
@@ -700,45 +700,45 @@ static __attribute__((noinline)) void line178(
                     } else {
                         chosen_13 = ut_f0_f0_2;
                     }
-                    ut_f0_f0_2 = select_vfloat_2(mask_2, chosen_13, ut_f0_f0_2);
+                    ut_f0_f0_2 = select_vfloat(mask_2, chosen_13, ut_f0_f0_2);
                     vfloat chosen_14 = splat_vfloat(0.0f);
                     if (p == 0) {
                         chosen_14 = rotated_result_0_f1_3;
                     } else {
                         chosen_14 = ut_f0_f1_2;
                     }
-                    ut_f0_f1_2 = select_vfloat_2(mask_2, chosen_14, ut_f0_f1_2);
+                    ut_f0_f1_2 = select_vfloat(mask_2, chosen_14, ut_f0_f1_2);
                     vfloat chosen_15 = splat_vfloat(0.0f);
                     if (p == 0) {
                         chosen_15 = rotated_result_0_f2_3;
                     } else {
                         chosen_15 = ut_f0_f2_2;
                     }
-                    ut_f0_f2_2 = select_vfloat_2(mask_2, chosen_15, ut_f0_f2_2);
+                    ut_f0_f2_2 = select_vfloat(mask_2, chosen_15, ut_f0_f2_2);
                     vfloat chosen_16 = splat_vfloat(0.0f);
                     if (p == 1) {
                         chosen_16 = rotated_result_0_f0_3;
                     } else {
                         chosen_16 = ut_f1_f0_2;
                     }
-                    ut_f1_f0_2 = select_vfloat_2(mask_2, chosen_16, ut_f1_f0_2);
+                    ut_f1_f0_2 = select_vfloat(mask_2, chosen_16, ut_f1_f0_2);
                     vfloat chosen_17 = splat_vfloat(0.0f);
                     if (p == 1) {
                         chosen_17 = rotated_result_0_f1_3;
                     } else {
                         chosen_17 = ut_f1_f1_2;
                     }
-                    ut_f1_f1_2 = select_vfloat_2(mask_2, chosen_17, ut_f1_f1_2);
+                    ut_f1_f1_2 = select_vfloat(mask_2, chosen_17, ut_f1_f1_2);
                     vfloat chosen_18 = splat_vfloat(0.0f);
                     if (p == 1) {
                         chosen_18 = rotated_result_0_f2_3;
                     } else {
                         chosen_18 = ut_f1_f2_2;
                     }
-                    ut_f1_f2_2 = select_vfloat_2(mask_2, chosen_18, ut_f1_f2_2);
-                    ut_f2_f0_2 = select_vfloat_2(mask_2, rotated_result_1_f0_3, ut_f2_f0_2);
-                    ut_f2_f1_2 = select_vfloat_2(mask_2, rotated_result_1_f1_3, ut_f2_f1_2);
-                    ut_f2_f2_2 = select_vfloat_2(mask_2, rotated_result_1_f2_3, ut_f2_f2_2);
+                    ut_f1_f2_2 = select_vfloat(mask_2, chosen_18, ut_f1_f2_2);
+                    ut_f2_f0_2 = select_vfloat(mask_2, rotated_result_1_f0_3, ut_f2_f0_2);
+                    ut_f2_f1_2 = select_vfloat(mask_2, rotated_result_1_f1_3, ut_f2_f1_2);
+                    ut_f2_f2_2 = select_vfloat(mask_2, rotated_result_1_f2_3, ut_f2_f2_2);
                     // rotated, inlined
                     vfloat chosen_19 = splat_vfloat(0.0f);
                     if (p == 0) {
@@ -810,45 +810,45 @@ static __attribute__((noinline)) void line178(
                     } else {
                         chosen_22 = vt_f0_f0_2;
                     }
-                    vt_f0_f0_2 = select_vfloat_2(mask_2, chosen_22, vt_f0_f0_2);
+                    vt_f0_f0_2 = select_vfloat(mask_2, chosen_22, vt_f0_f0_2);
                     vfloat chosen_23 = splat_vfloat(0.0f);
                     if (p == 0) {
                         chosen_23 = rotated_result_0_f1_4;
                     } else {
                         chosen_23 = vt_f0_f1_2;
                     }
-                    vt_f0_f1_2 = select_vfloat_2(mask_2, chosen_23, vt_f0_f1_2);
+                    vt_f0_f1_2 = select_vfloat(mask_2, chosen_23, vt_f0_f1_2);
                     vfloat chosen_24 = splat_vfloat(0.0f);
                     if (p == 0) {
                         chosen_24 = rotated_result_0_f2_4;
                     } else {
                         chosen_24 = vt_f0_f2_2;
                     }
-                    vt_f0_f2_2 = select_vfloat_2(mask_2, chosen_24, vt_f0_f2_2);
+                    vt_f0_f2_2 = select_vfloat(mask_2, chosen_24, vt_f0_f2_2);
                     vfloat chosen_25 = splat_vfloat(0.0f);
                     if (p == 1) {
                         chosen_25 = rotated_result_0_f0_4;
                     } else {
                         chosen_25 = vt_f1_f0_2;
                     }
-                    vt_f1_f0_2 = select_vfloat_2(mask_2, chosen_25, vt_f1_f0_2);
+                    vt_f1_f0_2 = select_vfloat(mask_2, chosen_25, vt_f1_f0_2);
                     vfloat chosen_26 = splat_vfloat(0.0f);
                     if (p == 1) {
                         chosen_26 = rotated_result_0_f1_4;
                     } else {
                         chosen_26 = vt_f1_f1_2;
                     }
-                    vt_f1_f1_2 = select_vfloat_2(mask_2, chosen_26, vt_f1_f1_2);
+                    vt_f1_f1_2 = select_vfloat(mask_2, chosen_26, vt_f1_f1_2);
                     vfloat chosen_27 = splat_vfloat(0.0f);
                     if (p == 1) {
                         chosen_27 = rotated_result_0_f2_4;
                     } else {
                         chosen_27 = vt_f1_f2_2;
                     }
-                    vt_f1_f2_2 = select_vfloat_2(mask_2, chosen_27, vt_f1_f2_2);
-                    vt_f2_f0_2 = select_vfloat_2(mask_2, rotated_result_1_f0_4, vt_f2_f0_2);
-                    vt_f2_f1_2 = select_vfloat_2(mask_2, rotated_result_1_f1_4, vt_f2_f1_2);
-                    vt_f2_f2_2 = select_vfloat_2(mask_2, rotated_result_1_f2_4, vt_f2_f2_2);
+                    vt_f1_f2_2 = select_vfloat(mask_2, chosen_27, vt_f1_f2_2);
+                    vt_f2_f0_2 = select_vfloat(mask_2, rotated_result_1_f0_4, vt_f2_f0_2);
+                    vt_f2_f1_2 = select_vfloat(mask_2, rotated_result_1_f1_4, vt_f2_f1_2);
+                    vt_f2_f2_2 = select_vfloat(mask_2, rotated_result_1_f2_4, vt_f2_f2_2);
                 }
                 const int p_2 = 2 % 3;
                 const vint mask_3 = live
@@ -862,7 +862,7 @@ static __attribute__((noinline)) void line178(
                         load_float32_masked(&((float*)a_2)[(p_2 * 3 + p_2) * 512 + lane], live),
                         load_float32_masked(&((float*)a_2)[lane], live));
                 if (any_vint(mask_3)) {
-                    is_diagonal = select_vint_2(mask_3, splat_vint(0), is_diagonal);
+                    is_diagonal = select_vint(mask_3, splat_vint(0), is_diagonal);
                     // svd_rotations, inlined
                     const vfloat a_3 =
                         load_float32_masked(&((float*)a_2)[(p_2 * 3 + p_2) * 512 + lane], mask_3);
@@ -875,7 +875,7 @@ static __attribute__((noinline)) void line178(
                     const vfloat y = 0.5f * c - 0.5f * b;
                     const float steepest = 7.0368744e+13f;
                     // turn_of, inlined
-                    const vfloat tangent = select_vfloat_2(y != 0.0f,
+                    const vfloat tangent = select_vfloat(y != 0.0f,
                         fmin_float32_lanes_float32(fmax_float32_lanes(y / x, -steepest), steepest),
                         splat_vfloat(0.0f));
                     const vfloat cosine = 1.0f / sqrt_vfloat(1.0f + tangent * tangent);
@@ -910,10 +910,10 @@ static __attribute__((noinline)) void line178(
                                 | ((vint)ratio & (-2147483647 - 1))));
                     // turn_of, inlined
                     const vfloat cosine_2 = 1.0f / sqrt_vfloat(1.0f + tangent_2 * tangent_2);
-                    right_f0 = select_vfloat_2(mask_4, cosine_2, right_f0);
-                    right_f1 = select_vfloat_2(mask_4, tangent_2 * cosine_2, right_f1);
-                    diagonal_f0 = select_vfloat_2(mask_4, a_4 + tangent_2 * b_2, diagonal_f0);
-                    diagonal_f1 = select_vfloat_2(mask_4, d_2 - tangent_2 * b_2, diagonal_f1);
+                    right_f0 = select_vfloat(mask_4, cosine_2, right_f0);
+                    right_f1 = select_vfloat(mask_4, tangent_2 * cosine_2, right_f1);
+                    diagonal_f0 = select_vfloat(mask_4, a_4 + tangent_2 * b_2, diagonal_f0);
+                    diagonal_f1 = select_vfloat(mask_4, d_2 - tangent_2 * b_2, diagonal_f1);
                     const vfloat left_f0 = x_2 * right_f0 - y_2 * right_f1;
                     const vfloat left_f1 = y_2 * right_f0 + x_2 * right_f1;
                     const vfloat left_f0_2 = left_f0;
@@ -1197,45 +1197,45 @@ static __attribute__((noinline)) void line178(
                     } else {
                         chosen_13 = ut_f1_f0_2;
                     }
-                    ut_f1_f0_2 = select_vfloat_2(mask_3, chosen_13, ut_f1_f0_2);
+                    ut_f1_f0_2 = select_vfloat(mask_3, chosen_13, ut_f1_f0_2);
                     vfloat chosen_14 = splat_vfloat(0.0f);
                     if (p_2 == 1) {
                         chosen_14 = rotated_result_0_f1_3;
                     } else {
                         chosen_14 = ut_f1_f1_2;
                     }
-                    ut_f1_f1_2 = select_vfloat_2(mask_3, chosen_14, ut_f1_f1_2);
+                    ut_f1_f1_2 = select_vfloat(mask_3, chosen_14, ut_f1_f1_2);
                     vfloat chosen_15 = splat_vfloat(0.0f);
                     if (p_2 == 1) {
                         chosen_15 = rotated_result_0_f2_3;
                     } else {
                         chosen_15 = ut_f1_f2_2;
                     }
-                    ut_f1_f2_2 = select_vfloat_2(mask_3, chosen_15, ut_f1_f2_2);
+                    ut_f1_f2_2 = select_vfloat(mask_3, chosen_15, ut_f1_f2_2);
                     vfloat chosen_16 = splat_vfloat(0.0f);
                     if (p_2 == 2) {
                         chosen_16 = rotated_result_0_f0_3;
                     } else {
                         chosen_16 = ut_f2_f0_2;
                     }
-                    ut_f2_f0_2 = select_vfloat_2(mask_3, chosen_16, ut_f2_f0_2);
+                    ut_f2_f0_2 = select_vfloat(mask_3, chosen_16, ut_f2_f0_2);
                     vfloat chosen_17 = splat_vfloat(0.0f);
                     if (p_2 == 2) {
                         chosen_17 = rotated_result_0_f1_3;
                     } else {
                         chosen_17 = ut_f2_f1_2;
                     }
-                    ut_f2_f1_2 = select_vfloat_2(mask_3, chosen_17, ut_f2_f1_2);
+                    ut_f2_f1_2 = select_vfloat(mask_3, chosen_17, ut_f2_f1_2);
                     vfloat chosen_18 = splat_vfloat(0.0f);
                     if (p_2 == 2) {
                         chosen_18 = rotated_result_0_f2_3;
                     } else {
                         chosen_18 = ut_f2_f2_2;
                     }
-                    ut_f2_f2_2 = select_vfloat_2(mask_3, chosen_18, ut_f2_f2_2);
-                    ut_f0_f0_2 = select_vfloat_2(mask_3, rotated_result_1_f0_3, ut_f0_f0_2);
-                    ut_f0_f1_2 = select_vfloat_2(mask_3, rotated_result_1_f1_3, ut_f0_f1_2);
-                    ut_f0_f2_2 = select_vfloat_2(mask_3, rotated_result_1_f2_3, ut_f0_f2_2);
+                    ut_f2_f2_2 = select_vfloat(mask_3, chosen_18, ut_f2_f2_2);
+                    ut_f0_f0_2 = select_vfloat(mask_3, rotated_result_1_f0_3, ut_f0_f0_2);
+                    ut_f0_f1_2 = select_vfloat(mask_3, rotated_result_1_f1_3, ut_f0_f1_2);
+                    ut_f0_f2_2 = select_vfloat(mask_3, rotated_result_1_f2_3, ut_f0_f2_2);
                     // rotated, inlined
                     vfloat chosen_19 = splat_vfloat(0.0f);
                     if (p_2 == 0) {
@@ -1307,45 +1307,45 @@ static __attribute__((noinline)) void line178(
                     } else {
                         chosen_22 = vt_f1_f0_2;
                     }
-                    vt_f1_f0_2 = select_vfloat_2(mask_3, chosen_22, vt_f1_f0_2);
+                    vt_f1_f0_2 = select_vfloat(mask_3, chosen_22, vt_f1_f0_2);
                     vfloat chosen_23 = splat_vfloat(0.0f);
                     if (p_2 == 1) {
                         chosen_23 = rotated_result_0_f1_4;
                     } else {
                         chosen_23 = vt_f1_f1_2;
                     }
-                    vt_f1_f1_2 = select_vfloat_2(mask_3, chosen_23, vt_f1_f1_2);
+                    vt_f1_f1_2 = select_vfloat(mask_3, chosen_23, vt_f1_f1_2);
                     vfloat chosen_24 = splat_vfloat(0.0f);
                     if (p_2 == 1) {
                         chosen_24 = rotated_result_0_f2_4;
                     } else {
                         chosen_24 = vt_f1_f2_2;
                     }
-                    vt_f1_f2_2 = select_vfloat_2(mask_3, chosen_24, vt_f1_f2_2);
+                    vt_f1_f2_2 = select_vfloat(mask_3, chosen_24, vt_f1_f2_2);
                     vfloat chosen_25 = splat_vfloat(0.0f);
                     if (p_2 == 2) {
                         chosen_25 = rotated_result_0_f0_4;
                     } else {
                         chosen_25 = vt_f2_f0_2;
                     }
-                    vt_f2_f0_2 = select_vfloat_2(mask_3, chosen_25, vt_f2_f0_2);
+                    vt_f2_f0_2 = select_vfloat(mask_3, chosen_25, vt_f2_f0_2);
                     vfloat chosen_26 = splat_vfloat(0.0f);
                     if (p_2 == 2) {
                         chosen_26 = rotated_result_0_f1_4;
                     } else {
                         chosen_26 = vt_f2_f1_2;
                     }
-                    vt_f2_f1_2 = select_vfloat_2(mask_3, chosen_26, vt_f2_f1_2);
+                    vt_f2_f1_2 = select_vfloat(mask_3, chosen_26, vt_f2_f1_2);
                     vfloat chosen_27 = splat_vfloat(0.0f);
                     if (p_2 == 2) {
                         chosen_27 = rotated_result_0_f2_4;
                     } else {
                         chosen_27 = vt_f2_f2_2;
                     }
-                    vt_f2_f2_2 = select_vfloat_2(mask_3, chosen_27, vt_f2_f2_2);
-                    vt_f0_f0_2 = select_vfloat_2(mask_3, rotated_result_1_f0_4, vt_f0_f0_2);
-                    vt_f0_f1_2 = select_vfloat_2(mask_3, rotated_result_1_f1_4, vt_f0_f1_2);
-                    vt_f0_f2_2 = select_vfloat_2(mask_3, rotated_result_1_f2_4, vt_f0_f2_2);
+                    vt_f2_f2_2 = select_vfloat(mask_3, chosen_27, vt_f2_f2_2);
+                    vt_f0_f0_2 = select_vfloat(mask_3, rotated_result_1_f0_4, vt_f0_f0_2);
+                    vt_f0_f1_2 = select_vfloat(mask_3, rotated_result_1_f1_4, vt_f0_f1_2);
+                    vt_f0_f2_2 = select_vfloat(mask_3, rotated_result_1_f2_4, vt_f0_f2_2);
                 }
                 vint mask_4 = live & is_diagonal;
                 live = live & ~mask_4;
@@ -1421,9 +1421,9 @@ static __attribute__((noinline)) void line178_2(
             const vfloat item_f0 = -a_f0_2;
             const vfloat item_f1 = -a_f1_3;
             const vfloat item_f2 = -a_f2_3;
-            ut_f0_f0_2 = select_vfloat_2(mask, item_f0, ut_f0_f0_2);
-            ut_f0_f1_2 = select_vfloat_2(mask, item_f1, ut_f0_f1_2);
-            ut_f0_f2_2 = select_vfloat_2(mask, item_f2, ut_f0_f2_2);
+            ut_f0_f0_2 = select_vfloat(mask, item_f0, ut_f0_f0_2);
+            ut_f0_f1_2 = select_vfloat(mask, item_f1, ut_f0_f1_2);
+            ut_f0_f2_2 = select_vfloat(mask, item_f2, ut_f0_f2_2);
             const vint mask_2 =
                 active & (load_float32_masked(&((float*)a_2)[(3 + 1) * 512 + lane], active) < 0.0f);
             const vfloat a_f0_3 = ut_f1_f0_2;
@@ -1432,9 +1432,9 @@ static __attribute__((noinline)) void line178_2(
             const vfloat item_f0_2 = -a_f0_3;
             const vfloat item_f1_2 = -a_f1_4;
             const vfloat item_f2_2 = -a_f2_4;
-            ut_f1_f0_2 = select_vfloat_2(mask_2, item_f0_2, ut_f1_f0_2);
-            ut_f1_f1_2 = select_vfloat_2(mask_2, item_f1_2, ut_f1_f1_2);
-            ut_f1_f2_2 = select_vfloat_2(mask_2, item_f2_2, ut_f1_f2_2);
+            ut_f1_f0_2 = select_vfloat(mask_2, item_f0_2, ut_f1_f0_2);
+            ut_f1_f1_2 = select_vfloat(mask_2, item_f1_2, ut_f1_f1_2);
+            ut_f1_f2_2 = select_vfloat(mask_2, item_f2_2, ut_f1_f2_2);
             const vint mask_3 = active
                 & (load_float32_masked(&((float*)a_2)[(2 * 3 + 2) * 512 + lane], active) < 0.0f);
             const vfloat a_f0_4 = ut_f2_f0_2;
@@ -1443,95 +1443,95 @@ static __attribute__((noinline)) void line178_2(
             const vfloat item_f0_3 = -a_f0_4;
             const vfloat item_f1_3 = -a_f1_5;
             const vfloat item_f2_3 = -a_f2_5;
-            ut_f2_f0_2 = select_vfloat_2(mask_3, item_f0_3, ut_f2_f0_2);
-            ut_f2_f1_2 = select_vfloat_2(mask_3, item_f1_3, ut_f2_f1_2);
-            ut_f2_f2_2 = select_vfloat_2(mask_3, item_f2_3, ut_f2_f2_2);
+            ut_f2_f0_2 = select_vfloat(mask_3, item_f0_3, ut_f2_f0_2);
+            ut_f2_f1_2 = select_vfloat(mask_3, item_f1_3, ut_f2_f1_2);
+            ut_f2_f2_2 = select_vfloat(mask_3, item_f2_3, ut_f2_f2_2);
             // a bubble sort
             const vint mask_4 = active & (s_f0 < s_f1);
             const vfloat next = s_f0;
             const vfloat item = s_f1;
-            s_f0 = select_vfloat_2(mask_4, item, s_f0);
-            s_f1 = select_vfloat_2(mask_4, next, s_f1);
+            s_f0 = select_vfloat(mask_4, item, s_f0);
+            s_f1 = select_vfloat(mask_4, next, s_f1);
             const vfloat next_f0 = ut_f0_f0_2;
             const vfloat next_f1 = ut_f0_f1_2;
             const vfloat next_f2 = ut_f0_f2_2;
             const vfloat item_f0_4 = ut_f1_f0_2;
             const vfloat item_f1_4 = ut_f1_f1_2;
             const vfloat item_f2_4 = ut_f1_f2_2;
-            ut_f0_f0_2 = select_vfloat_2(mask_4, item_f0_4, ut_f0_f0_2);
-            ut_f0_f1_2 = select_vfloat_2(mask_4, item_f1_4, ut_f0_f1_2);
-            ut_f0_f2_2 = select_vfloat_2(mask_4, item_f2_4, ut_f0_f2_2);
-            ut_f1_f0_2 = select_vfloat_2(mask_4, next_f0, ut_f1_f0_2);
-            ut_f1_f1_2 = select_vfloat_2(mask_4, next_f1, ut_f1_f1_2);
-            ut_f1_f2_2 = select_vfloat_2(mask_4, next_f2, ut_f1_f2_2);
+            ut_f0_f0_2 = select_vfloat(mask_4, item_f0_4, ut_f0_f0_2);
+            ut_f0_f1_2 = select_vfloat(mask_4, item_f1_4, ut_f0_f1_2);
+            ut_f0_f2_2 = select_vfloat(mask_4, item_f2_4, ut_f0_f2_2);
+            ut_f1_f0_2 = select_vfloat(mask_4, next_f0, ut_f1_f0_2);
+            ut_f1_f1_2 = select_vfloat(mask_4, next_f1, ut_f1_f1_2);
+            ut_f1_f2_2 = select_vfloat(mask_4, next_f2, ut_f1_f2_2);
             const vfloat next_f0_2 = vt_f0_f0_2;
             const vfloat next_f1_2 = vt_f0_f1_2;
             const vfloat next_f2_2 = vt_f0_f2_2;
             const vfloat item_f0_5 = vt_f1_f0_2;
             const vfloat item_f1_5 = vt_f1_f1_2;
             const vfloat item_f2_5 = vt_f1_f2_2;
-            vt_f0_f0_2 = select_vfloat_2(mask_4, item_f0_5, vt_f0_f0_2);
-            vt_f0_f1_2 = select_vfloat_2(mask_4, item_f1_5, vt_f0_f1_2);
-            vt_f0_f2_2 = select_vfloat_2(mask_4, item_f2_5, vt_f0_f2_2);
-            vt_f1_f0_2 = select_vfloat_2(mask_4, next_f0_2, vt_f1_f0_2);
-            vt_f1_f1_2 = select_vfloat_2(mask_4, next_f1_2, vt_f1_f1_2);
-            vt_f1_f2_2 = select_vfloat_2(mask_4, next_f2_2, vt_f1_f2_2);
+            vt_f0_f0_2 = select_vfloat(mask_4, item_f0_5, vt_f0_f0_2);
+            vt_f0_f1_2 = select_vfloat(mask_4, item_f1_5, vt_f0_f1_2);
+            vt_f0_f2_2 = select_vfloat(mask_4, item_f2_5, vt_f0_f2_2);
+            vt_f1_f0_2 = select_vfloat(mask_4, next_f0_2, vt_f1_f0_2);
+            vt_f1_f1_2 = select_vfloat(mask_4, next_f1_2, vt_f1_f1_2);
+            vt_f1_f2_2 = select_vfloat(mask_4, next_f2_2, vt_f1_f2_2);
             const vint mask_5 = active & (s_f1 < s_f2);
             const vfloat next_2 = s_f1;
             const vfloat item_2 = s_f2;
-            s_f1 = select_vfloat_2(mask_5, item_2, s_f1);
-            s_f2 = select_vfloat_2(mask_5, next_2, s_f2);
+            s_f1 = select_vfloat(mask_5, item_2, s_f1);
+            s_f2 = select_vfloat(mask_5, next_2, s_f2);
             const vfloat next_f0_3 = ut_f1_f0_2;
             const vfloat next_f1_3 = ut_f1_f1_2;
             const vfloat next_f2_3 = ut_f1_f2_2;
             const vfloat item_f0_6 = ut_f2_f0_2;
             const vfloat item_f1_6 = ut_f2_f1_2;
             const vfloat item_f2_6 = ut_f2_f2_2;
-            ut_f1_f0_2 = select_vfloat_2(mask_5, item_f0_6, ut_f1_f0_2);
-            ut_f1_f1_2 = select_vfloat_2(mask_5, item_f1_6, ut_f1_f1_2);
-            ut_f1_f2_2 = select_vfloat_2(mask_5, item_f2_6, ut_f1_f2_2);
-            ut_f2_f0_2 = select_vfloat_2(mask_5, next_f0_3, ut_f2_f0_2);
-            ut_f2_f1_2 = select_vfloat_2(mask_5, next_f1_3, ut_f2_f1_2);
-            ut_f2_f2_2 = select_vfloat_2(mask_5, next_f2_3, ut_f2_f2_2);
+            ut_f1_f0_2 = select_vfloat(mask_5, item_f0_6, ut_f1_f0_2);
+            ut_f1_f1_2 = select_vfloat(mask_5, item_f1_6, ut_f1_f1_2);
+            ut_f1_f2_2 = select_vfloat(mask_5, item_f2_6, ut_f1_f2_2);
+            ut_f2_f0_2 = select_vfloat(mask_5, next_f0_3, ut_f2_f0_2);
+            ut_f2_f1_2 = select_vfloat(mask_5, next_f1_3, ut_f2_f1_2);
+            ut_f2_f2_2 = select_vfloat(mask_5, next_f2_3, ut_f2_f2_2);
             const vfloat next_f0_4 = vt_f1_f0_2;
             const vfloat next_f1_4 = vt_f1_f1_2;
             const vfloat next_f2_4 = vt_f1_f2_2;
             const vfloat item_f0_7 = vt_f2_f0_2;
             const vfloat item_f1_7 = vt_f2_f1_2;
             const vfloat item_f2_7 = vt_f2_f2_2;
-            vt_f1_f0_2 = select_vfloat_2(mask_5, item_f0_7, vt_f1_f0_2);
-            vt_f1_f1_2 = select_vfloat_2(mask_5, item_f1_7, vt_f1_f1_2);
-            vt_f1_f2_2 = select_vfloat_2(mask_5, item_f2_7, vt_f1_f2_2);
-            vt_f2_f0_2 = select_vfloat_2(mask_5, next_f0_4, vt_f2_f0_2);
-            vt_f2_f1_2 = select_vfloat_2(mask_5, next_f1_4, vt_f2_f1_2);
-            vt_f2_f2_2 = select_vfloat_2(mask_5, next_f2_4, vt_f2_f2_2);
+            vt_f1_f0_2 = select_vfloat(mask_5, item_f0_7, vt_f1_f0_2);
+            vt_f1_f1_2 = select_vfloat(mask_5, item_f1_7, vt_f1_f1_2);
+            vt_f1_f2_2 = select_vfloat(mask_5, item_f2_7, vt_f1_f2_2);
+            vt_f2_f0_2 = select_vfloat(mask_5, next_f0_4, vt_f2_f0_2);
+            vt_f2_f1_2 = select_vfloat(mask_5, next_f1_4, vt_f2_f1_2);
+            vt_f2_f2_2 = select_vfloat(mask_5, next_f2_4, vt_f2_f2_2);
             const vint mask_6 = active & (s_f0 < s_f1);
             const vfloat next_3 = s_f0;
-            s_f1 = select_vfloat_2(mask_6, next_3, s_f1);
+            s_f1 = select_vfloat(mask_6, next_3, s_f1);
             const vfloat next_f0_5 = ut_f0_f0_2;
             const vfloat next_f1_5 = ut_f0_f1_2;
             const vfloat next_f2_5 = ut_f0_f2_2;
             const vfloat item_f0_8 = ut_f1_f0_2;
             const vfloat item_f1_8 = ut_f1_f1_2;
             const vfloat item_f2_8 = ut_f1_f2_2;
-            ut_f0_f0_2 = select_vfloat_2(mask_6, item_f0_8, ut_f0_f0_2);
-            ut_f0_f1_2 = select_vfloat_2(mask_6, item_f1_8, ut_f0_f1_2);
-            ut_f0_f2_2 = select_vfloat_2(mask_6, item_f2_8, ut_f0_f2_2);
-            ut_f1_f0_2 = select_vfloat_2(mask_6, next_f0_5, ut_f1_f0_2);
-            ut_f1_f1_2 = select_vfloat_2(mask_6, next_f1_5, ut_f1_f1_2);
-            ut_f1_f2_2 = select_vfloat_2(mask_6, next_f2_5, ut_f1_f2_2);
+            ut_f0_f0_2 = select_vfloat(mask_6, item_f0_8, ut_f0_f0_2);
+            ut_f0_f1_2 = select_vfloat(mask_6, item_f1_8, ut_f0_f1_2);
+            ut_f0_f2_2 = select_vfloat(mask_6, item_f2_8, ut_f0_f2_2);
+            ut_f1_f0_2 = select_vfloat(mask_6, next_f0_5, ut_f1_f0_2);
+            ut_f1_f1_2 = select_vfloat(mask_6, next_f1_5, ut_f1_f1_2);
+            ut_f1_f2_2 = select_vfloat(mask_6, next_f2_5, ut_f1_f2_2);
             const vfloat next_f0_6 = vt_f0_f0_2;
             const vfloat next_f1_6 = vt_f0_f1_2;
             const vfloat next_f2_6 = vt_f0_f2_2;
             const vfloat item_f0_9 = vt_f1_f0_2;
             const vfloat item_f1_9 = vt_f1_f1_2;
             const vfloat item_f2_9 = vt_f1_f2_2;
-            vt_f0_f0_2 = select_vfloat_2(mask_6, item_f0_9, vt_f0_f0_2);
-            vt_f0_f1_2 = select_vfloat_2(mask_6, item_f1_9, vt_f0_f1_2);
-            vt_f0_f2_2 = select_vfloat_2(mask_6, item_f2_9, vt_f0_f2_2);
-            vt_f1_f0_2 = select_vfloat_2(mask_6, next_f0_6, vt_f1_f0_2);
-            vt_f1_f1_2 = select_vfloat_2(mask_6, next_f1_6, vt_f1_f1_2);
-            vt_f1_f2_2 = select_vfloat_2(mask_6, next_f2_6, vt_f1_f2_2);
+            vt_f0_f0_2 = select_vfloat(mask_6, item_f0_9, vt_f0_f0_2);
+            vt_f0_f1_2 = select_vfloat(mask_6, item_f1_9, vt_f0_f1_2);
+            vt_f0_f2_2 = select_vfloat(mask_6, item_f2_9, vt_f0_f2_2);
+            vt_f1_f0_2 = select_vfloat(mask_6, next_f0_6, vt_f1_f0_2);
+            vt_f1_f1_2 = select_vfloat(mask_6, next_f1_6, vt_f1_f1_2);
+            vt_f1_f2_2 = select_vfloat(mask_6, next_f2_6, vt_f1_f2_2);
             const vint mask_7 = active & (s_f1 < s_f2);
             const vfloat next_f0_7 = ut_f1_f0_2;
             const vfloat next_f1_7 = ut_f1_f1_2;
@@ -1539,24 +1539,24 @@ static __attribute__((noinline)) void line178_2(
             const vfloat item_f0_10 = ut_f2_f0_2;
             const vfloat item_f1_10 = ut_f2_f1_2;
             const vfloat item_f2_10 = ut_f2_f2_2;
-            ut_f1_f0_2 = select_vfloat_2(mask_7, item_f0_10, ut_f1_f0_2);
-            ut_f1_f1_2 = select_vfloat_2(mask_7, item_f1_10, ut_f1_f1_2);
-            ut_f1_f2_2 = select_vfloat_2(mask_7, item_f2_10, ut_f1_f2_2);
-            ut_f2_f0_2 = select_vfloat_2(mask_7, next_f0_7, ut_f2_f0_2);
-            ut_f2_f1_2 = select_vfloat_2(mask_7, next_f1_7, ut_f2_f1_2);
-            ut_f2_f2_2 = select_vfloat_2(mask_7, next_f2_7, ut_f2_f2_2);
+            ut_f1_f0_2 = select_vfloat(mask_7, item_f0_10, ut_f1_f0_2);
+            ut_f1_f1_2 = select_vfloat(mask_7, item_f1_10, ut_f1_f1_2);
+            ut_f1_f2_2 = select_vfloat(mask_7, item_f2_10, ut_f1_f2_2);
+            ut_f2_f0_2 = select_vfloat(mask_7, next_f0_7, ut_f2_f0_2);
+            ut_f2_f1_2 = select_vfloat(mask_7, next_f1_7, ut_f2_f1_2);
+            ut_f2_f2_2 = select_vfloat(mask_7, next_f2_7, ut_f2_f2_2);
             const vfloat next_f0_8 = vt_f1_f0_2;
             const vfloat next_f1_8 = vt_f1_f1_2;
             const vfloat next_f2_8 = vt_f1_f2_2;
             const vfloat item_f0_11 = vt_f2_f0_2;
             const vfloat item_f1_11 = vt_f2_f1_2;
             const vfloat item_f2_11 = vt_f2_f2_2;
-            vt_f1_f0_2 = select_vfloat_2(mask_7, item_f0_11, vt_f1_f0_2);
-            vt_f1_f1_2 = select_vfloat_2(mask_7, item_f1_11, vt_f1_f1_2);
-            vt_f1_f2_2 = select_vfloat_2(mask_7, item_f2_11, vt_f1_f2_2);
-            vt_f2_f0_2 = select_vfloat_2(mask_7, next_f0_8, vt_f2_f0_2);
-            vt_f2_f1_2 = select_vfloat_2(mask_7, next_f1_8, vt_f2_f1_2);
-            vt_f2_f2_2 = select_vfloat_2(mask_7, next_f2_8, vt_f2_f2_2);
+            vt_f1_f0_2 = select_vfloat(mask_7, item_f0_11, vt_f1_f0_2);
+            vt_f1_f1_2 = select_vfloat(mask_7, item_f1_11, vt_f1_f1_2);
+            vt_f1_f2_2 = select_vfloat(mask_7, item_f2_11, vt_f1_f2_2);
+            vt_f2_f0_2 = select_vfloat(mask_7, next_f0_8, vt_f2_f0_2);
+            vt_f2_f1_2 = select_vfloat(mask_7, next_f1_8, vt_f2_f1_2);
+            vt_f2_f2_2 = select_vfloat(mask_7, next_f2_8, vt_f2_f2_2);
             const vfloat u_f0_f0 = ut_f0_f0_2;
             const vfloat u_f0_f1 = ut_f1_f0_2;
             const vfloat u_f0_f2 = ut_f2_f0_2;
@@ -1654,13 +1654,6 @@ static inline vfloat scale_for_lanes(vfloat size)
 {
     const vint biased = max_vint(127 - exponent_of_lanes(size), splat_vint(1));
     const vfloat result = (vfloat)(biased << 23);
-    return result;
-}
-
-// The larger, or NaN if either is.
-static inline vfloat maximum_lanes(vfloat a, vfloat b)
-{
-    const vfloat result = select_vfloat_2((a > b) | (a != a), a, b);
     return result;
 }
 
@@ -1939,17 +1932,20 @@ static __attribute__((noinline)) void line179(
                 vfloat scales_f0 = splat_vfloat(0.0f);
                 vfloat scales_f1 = splat_vfloat(0.0f);
                 vfloat scales_f2 = splat_vfloat(0.0f);
-                const vfloat item = scale_for_lanes(maximum_lanes(maximum_lanes(sizes_f0_f0,
-                        sizes_f0_f1),
-                    sizes_f0_f2));
+                const vfloat value = select_vfloat(sizes_f0_f0 != sizes_f0_f0, sizes_f0_f0,
+                    max_vfloat(sizes_f0_f0, sizes_f0_f1));
+                const vfloat item = scale_for_lanes(select_vfloat(value != value, value,
+                    max_vfloat(value, sizes_f0_f2)));
                 scales_f0 = item;
-                const vfloat item_2 = scale_for_lanes(maximum_lanes(maximum_lanes(sizes_f1_f0,
-                        sizes_f1_f1),
-                    sizes_f1_f2));
+                const vfloat value_2 = select_vfloat(sizes_f1_f0 != sizes_f1_f0, sizes_f1_f0,
+                    max_vfloat(sizes_f1_f0, sizes_f1_f1));
+                const vfloat item_2 = scale_for_lanes(select_vfloat(value_2 != value_2, value_2,
+                    max_vfloat(value_2, sizes_f1_f2)));
                 scales_f1 = item_2;
-                const vfloat item_3 = scale_for_lanes(maximum_lanes(maximum_lanes(sizes_f2_f0,
-                        sizes_f2_f1),
-                    sizes_f2_f2));
+                const vfloat value_3 = select_vfloat(sizes_f2_f0 != sizes_f2_f0, sizes_f2_f0,
+                    max_vfloat(sizes_f2_f0, sizes_f2_f1));
+                const vfloat item_3 = scale_for_lanes(select_vfloat(value_3 != value_3, value_3,
+                    max_vfloat(value_3, sizes_f2_f2)));
                 scales_f2 = item_3;
                 const vfloat row_scales_f0 = scales_f0;
                 const vfloat row_scales_f1 = scales_f1;
@@ -2021,17 +2017,20 @@ static __attribute__((noinline)) void line179(
                 vfloat scales_f0_2 = splat_vfloat(0.0f);
                 vfloat scales_f1_2 = splat_vfloat(0.0f);
                 vfloat scales_f2_2 = splat_vfloat(0.0f);
-                const vfloat item_4 = scale_for_lanes(maximum_lanes(maximum_lanes(sizes_f0_f0_2,
-                        sizes_f0_f1_2),
-                    sizes_f0_f2_2));
+                const vfloat value_4 = select_vfloat(sizes_f0_f0_2 != sizes_f0_f0_2, sizes_f0_f0_2,
+                    max_vfloat(sizes_f0_f0_2, sizes_f0_f1_2));
+                const vfloat item_4 = scale_for_lanes(select_vfloat(value_4 != value_4, value_4,
+                    max_vfloat(value_4, sizes_f0_f2_2)));
                 scales_f0_2 = item_4;
-                const vfloat item_5 = scale_for_lanes(maximum_lanes(maximum_lanes(sizes_f1_f0_2,
-                        sizes_f1_f1_2),
-                    sizes_f1_f2_2));
+                const vfloat value_5 = select_vfloat(sizes_f1_f0_2 != sizes_f1_f0_2, sizes_f1_f0_2,
+                    max_vfloat(sizes_f1_f0_2, sizes_f1_f1_2));
+                const vfloat item_5 = scale_for_lanes(select_vfloat(value_5 != value_5, value_5,
+                    max_vfloat(value_5, sizes_f1_f2_2)));
                 scales_f1_2 = item_5;
-                const vfloat item_6 = scale_for_lanes(maximum_lanes(maximum_lanes(sizes_f2_f0_2,
-                        sizes_f2_f1_2),
-                    sizes_f2_f2_2));
+                const vfloat value_6 = select_vfloat(sizes_f2_f0_2 != sizes_f2_f0_2, sizes_f2_f0_2,
+                    max_vfloat(sizes_f2_f0_2, sizes_f2_f1_2));
+                const vfloat item_6 = scale_for_lanes(select_vfloat(value_6 != value_6, value_6,
+                    max_vfloat(value_6, sizes_f2_f2_2)));
                 scales_f2_2 = item_6;
                 const vfloat column_scales_f0 = scales_f0_2;
                 const vfloat column_scales_f1 = scales_f1_2;
@@ -2190,12 +2189,12 @@ static __attribute__((noinline)) void line179(
                 const vfloat item_f0 = a_f1_f0_2;
                 const vfloat item_f1 = a_f1_f1_2;
                 const vfloat item_f2 = a_f1_f2_2;
-                a_f0_f0_2 = select_vfloat_2(mask_2, item_f0, a_f0_f0_2);
-                a_f0_f1_2 = select_vfloat_2(mask_2, item_f1, a_f0_f1_2);
-                a_f0_f2_2 = select_vfloat_2(mask_2, item_f2, a_f0_f2_2);
-                a_f1_f0_2 = select_vfloat_2(mask_2, next_f0, a_f1_f0_2);
-                a_f1_f1_2 = select_vfloat_2(mask_2, next_f1, a_f1_f1_2);
-                a_f1_f2_2 = select_vfloat_2(mask_2, next_f2, a_f1_f2_2);
+                a_f0_f0_2 = select_vfloat(mask_2, item_f0, a_f0_f0_2);
+                a_f0_f1_2 = select_vfloat(mask_2, item_f1, a_f0_f1_2);
+                a_f0_f2_2 = select_vfloat(mask_2, item_f2, a_f0_f2_2);
+                a_f1_f0_2 = select_vfloat(mask_2, next_f0, a_f1_f0_2);
+                a_f1_f1_2 = select_vfloat(mask_2, next_f1, a_f1_f1_2);
+                a_f1_f2_2 = select_vfloat(mask_2, next_f2, a_f1_f2_2);
                 const vfloat a_f0_31 = b_f0_f0_2;
                 const vfloat a_f1_32 = b_f0_f1_2;
                 const vfloat a_f2_32 = b_f0_f2_2;
@@ -2205,12 +2204,12 @@ static __attribute__((noinline)) void line179(
                 const vfloat item_f0_2 = b_f1_f0_2;
                 const vfloat item_f1_2 = b_f1_f1_2;
                 const vfloat item_f2_2 = b_f1_f2_2;
-                b_f0_f0_2 = select_vfloat_2(mask_2, item_f0_2, b_f0_f0_2);
-                b_f0_f1_2 = select_vfloat_2(mask_2, item_f1_2, b_f0_f1_2);
-                b_f0_f2_2 = select_vfloat_2(mask_2, item_f2_2, b_f0_f2_2);
-                b_f1_f0_2 = select_vfloat_2(mask_2, next_f0_2, b_f1_f0_2);
-                b_f1_f1_2 = select_vfloat_2(mask_2, next_f1_2, b_f1_f1_2);
-                b_f1_f2_2 = select_vfloat_2(mask_2, next_f2_2, b_f1_f2_2);
+                b_f0_f0_2 = select_vfloat(mask_2, item_f0_2, b_f0_f0_2);
+                b_f0_f1_2 = select_vfloat(mask_2, item_f1_2, b_f0_f1_2);
+                b_f0_f2_2 = select_vfloat(mask_2, item_f2_2, b_f0_f2_2);
+                b_f1_f0_2 = select_vfloat(mask_2, next_f0_2, b_f1_f0_2);
+                b_f1_f1_2 = select_vfloat(mask_2, next_f1_2, b_f1_f1_2);
+                b_f1_f2_2 = select_vfloat(mask_2, next_f2_2, b_f1_f2_2);
                 const vint mask_3 = mask
                     & ((vfloat)((vint)a_f2_f0_2 & 2147483647)
                         > (vfloat)((vint)a_f0_f0_2 & 2147483647));
@@ -2223,12 +2222,12 @@ static __attribute__((noinline)) void line179(
                 const vfloat item_f0_3 = a_f2_f0_2;
                 const vfloat item_f1_3 = a_f2_f1_2;
                 const vfloat item_f2_3 = a_f2_f2_2;
-                a_f0_f0_2 = select_vfloat_2(mask_3, item_f0_3, a_f0_f0_2);
-                a_f0_f1_2 = select_vfloat_2(mask_3, item_f1_3, a_f0_f1_2);
-                a_f0_f2_2 = select_vfloat_2(mask_3, item_f2_3, a_f0_f2_2);
-                a_f2_f0_2 = select_vfloat_2(mask_3, next_f0_3, a_f2_f0_2);
-                a_f2_f1_2 = select_vfloat_2(mask_3, next_f1_3, a_f2_f1_2);
-                a_f2_f2_2 = select_vfloat_2(mask_3, next_f2_3, a_f2_f2_2);
+                a_f0_f0_2 = select_vfloat(mask_3, item_f0_3, a_f0_f0_2);
+                a_f0_f1_2 = select_vfloat(mask_3, item_f1_3, a_f0_f1_2);
+                a_f0_f2_2 = select_vfloat(mask_3, item_f2_3, a_f0_f2_2);
+                a_f2_f0_2 = select_vfloat(mask_3, next_f0_3, a_f2_f0_2);
+                a_f2_f1_2 = select_vfloat(mask_3, next_f1_3, a_f2_f1_2);
+                a_f2_f2_2 = select_vfloat(mask_3, next_f2_3, a_f2_f2_2);
                 const vfloat a_f0_33 = b_f0_f0_2;
                 const vfloat a_f1_34 = b_f0_f1_2;
                 const vfloat a_f2_34 = b_f0_f2_2;
@@ -2238,12 +2237,12 @@ static __attribute__((noinline)) void line179(
                 const vfloat item_f0_4 = b_f2_f0_2;
                 const vfloat item_f1_4 = b_f2_f1_2;
                 const vfloat item_f2_4 = b_f2_f2_2;
-                b_f0_f0_2 = select_vfloat_2(mask_3, item_f0_4, b_f0_f0_2);
-                b_f0_f1_2 = select_vfloat_2(mask_3, item_f1_4, b_f0_f1_2);
-                b_f0_f2_2 = select_vfloat_2(mask_3, item_f2_4, b_f0_f2_2);
-                b_f2_f0_2 = select_vfloat_2(mask_3, next_f0_4, b_f2_f0_2);
-                b_f2_f1_2 = select_vfloat_2(mask_3, next_f1_4, b_f2_f1_2);
-                b_f2_f2_2 = select_vfloat_2(mask_3, next_f2_4, b_f2_f2_2);
+                b_f0_f0_2 = select_vfloat(mask_3, item_f0_4, b_f0_f0_2);
+                b_f0_f1_2 = select_vfloat(mask_3, item_f1_4, b_f0_f1_2);
+                b_f0_f2_2 = select_vfloat(mask_3, item_f2_4, b_f0_f2_2);
+                b_f2_f0_2 = select_vfloat(mask_3, next_f0_4, b_f2_f0_2);
+                b_f2_f1_2 = select_vfloat(mask_3, next_f1_4, b_f2_f1_2);
+                b_f2_f2_2 = select_vfloat(mask_3, next_f2_4, b_f2_f2_2);
                 const vint mask_4 = mask & (a_f1_f0_2 != 0.0f);
                 const vfloat factor = a_f1_f0_2 / a_f0_f0_2;
                 const vfloat b_f1_10 = a_f0_f1_2;
@@ -2256,11 +2255,11 @@ static __attribute__((noinline)) void line179(
                 const vfloat value_f1 = a_f1_35 - multiple_f1;
                 const vfloat value_f2 = a_f2_35 - multiple_f2;
                 const vfloat item_f1_5 =
-                    select_vfloat_2(a_f1_f1_2 == multiple_f1, splat_vfloat(0.0f), value_f1);
+                    select_vfloat(a_f1_f1_2 == multiple_f1, splat_vfloat(0.0f), value_f1);
                 const vfloat item_f2_5 =
-                    select_vfloat_2(a_f1_f2_2 == multiple_f2, splat_vfloat(0.0f), value_f2);
-                a_f1_f1_2 = select_vfloat_2(mask_4, item_f1_5, a_f1_f1_2);
-                a_f1_f2_2 = select_vfloat_2(mask_4, item_f2_5, a_f1_f2_2);
+                    select_vfloat(a_f1_f2_2 == multiple_f2, splat_vfloat(0.0f), value_f2);
+                a_f1_f1_2 = select_vfloat(mask_4, item_f1_5, a_f1_f1_2);
+                a_f1_f2_2 = select_vfloat(mask_4, item_f2_5, a_f1_f2_2);
                 const vfloat b_f0_10 = b_f0_f0_2;
                 const vfloat b_f1_11 = b_f0_f1_2;
                 const vfloat b_f2_12 = b_f0_f2_2;
@@ -2273,9 +2272,9 @@ static __attribute__((noinline)) void line179(
                 const vfloat item_f0_5 = a_f0_34 - mul_result_f0_22;
                 const vfloat item_f1_6 = a_f1_36 - mul_result_f1_22;
                 const vfloat item_f2_6 = a_f2_36 - mul_result_f2_22;
-                b_f1_f0_2 = select_vfloat_2(mask_4, item_f0_5, b_f1_f0_2);
-                b_f1_f1_2 = select_vfloat_2(mask_4, item_f1_6, b_f1_f1_2);
-                b_f1_f2_2 = select_vfloat_2(mask_4, item_f2_6, b_f1_f2_2);
+                b_f1_f0_2 = select_vfloat(mask_4, item_f0_5, b_f1_f0_2);
+                b_f1_f1_2 = select_vfloat(mask_4, item_f1_6, b_f1_f1_2);
+                b_f1_f2_2 = select_vfloat(mask_4, item_f2_6, b_f1_f2_2);
                 const vint mask_5 = mask & (a_f2_f0_2 != 0.0f);
                 const vfloat factor_2 = a_f2_f0_2 / a_f0_f0_2;
                 const vfloat b_f1_12 = a_f0_f1_2;
@@ -2287,11 +2286,11 @@ static __attribute__((noinline)) void line179(
                 const vfloat value_f1_2 = a_f1_37 - multiple_f1_2;
                 const vfloat value_f2_2 = a_f2_37 - multiple_f2_2;
                 const vfloat item_f1_7 =
-                    select_vfloat_2(a_f2_f1_2 == multiple_f1_2, splat_vfloat(0.0f), value_f1_2);
+                    select_vfloat(a_f2_f1_2 == multiple_f1_2, splat_vfloat(0.0f), value_f1_2);
                 const vfloat item_f2_7 =
-                    select_vfloat_2(a_f2_f2_2 == multiple_f2_2, splat_vfloat(0.0f), value_f2_2);
-                a_f2_f1_2 = select_vfloat_2(mask_5, item_f1_7, a_f2_f1_2);
-                a_f2_f2_2 = select_vfloat_2(mask_5, item_f2_7, a_f2_f2_2);
+                    select_vfloat(a_f2_f2_2 == multiple_f2_2, splat_vfloat(0.0f), value_f2_2);
+                a_f2_f1_2 = select_vfloat(mask_5, item_f1_7, a_f2_f1_2);
+                a_f2_f2_2 = select_vfloat(mask_5, item_f2_7, a_f2_f2_2);
                 const vfloat b_f0_11 = b_f0_f0_2;
                 const vfloat b_f1_13 = b_f0_f1_2;
                 const vfloat b_f2_14 = b_f0_f2_2;
@@ -2304,9 +2303,9 @@ static __attribute__((noinline)) void line179(
                 const vfloat item_f0_6 = a_f0_35 - mul_result_f0_23;
                 const vfloat item_f1_8 = a_f1_38 - mul_result_f1_23;
                 const vfloat item_f2_8 = a_f2_38 - mul_result_f2_23;
-                b_f2_f0_2 = select_vfloat_2(mask_5, item_f0_6, b_f2_f0_2);
-                b_f2_f1_2 = select_vfloat_2(mask_5, item_f1_8, b_f2_f1_2);
-                b_f2_f2_2 = select_vfloat_2(mask_5, item_f2_8, b_f2_f2_2);
+                b_f2_f0_2 = select_vfloat(mask_5, item_f0_6, b_f2_f0_2);
+                b_f2_f1_2 = select_vfloat(mask_5, item_f1_8, b_f2_f1_2);
+                b_f2_f2_2 = select_vfloat(mask_5, item_f2_8, b_f2_f2_2);
                 const vint mask_6 = mask
                     & ((vfloat)((vint)a_f2_f1_2 & 2147483647)
                         > (vfloat)((vint)a_f1_f1_2 & 2147483647));
@@ -2316,10 +2315,10 @@ static __attribute__((noinline)) void line179(
                 const vfloat next_f2_5 = -a_f2_39;
                 const vfloat item_f1_9 = a_f2_f1_2;
                 const vfloat item_f2_9 = a_f2_f2_2;
-                a_f1_f1_2 = select_vfloat_2(mask_6, item_f1_9, a_f1_f1_2);
-                a_f1_f2_2 = select_vfloat_2(mask_6, item_f2_9, a_f1_f2_2);
-                a_f2_f1_2 = select_vfloat_2(mask_6, next_f1_5, a_f2_f1_2);
-                a_f2_f2_2 = select_vfloat_2(mask_6, next_f2_5, a_f2_f2_2);
+                a_f1_f1_2 = select_vfloat(mask_6, item_f1_9, a_f1_f1_2);
+                a_f1_f2_2 = select_vfloat(mask_6, item_f2_9, a_f1_f2_2);
+                a_f2_f1_2 = select_vfloat(mask_6, next_f1_5, a_f2_f1_2);
+                a_f2_f2_2 = select_vfloat(mask_6, next_f2_5, a_f2_f2_2);
                 const vfloat a_f0_36 = b_f1_f0_2;
                 const vfloat a_f1_40 = b_f1_f1_2;
                 const vfloat a_f2_40 = b_f1_f2_2;
@@ -2329,12 +2328,12 @@ static __attribute__((noinline)) void line179(
                 const vfloat item_f0_7 = b_f2_f0_2;
                 const vfloat item_f1_10 = b_f2_f1_2;
                 const vfloat item_f2_10 = b_f2_f2_2;
-                b_f1_f0_2 = select_vfloat_2(mask_6, item_f0_7, b_f1_f0_2);
-                b_f1_f1_2 = select_vfloat_2(mask_6, item_f1_10, b_f1_f1_2);
-                b_f1_f2_2 = select_vfloat_2(mask_6, item_f2_10, b_f1_f2_2);
-                b_f2_f0_2 = select_vfloat_2(mask_6, next_f0_5, b_f2_f0_2);
-                b_f2_f1_2 = select_vfloat_2(mask_6, next_f1_6, b_f2_f1_2);
-                b_f2_f2_2 = select_vfloat_2(mask_6, next_f2_6, b_f2_f2_2);
+                b_f1_f0_2 = select_vfloat(mask_6, item_f0_7, b_f1_f0_2);
+                b_f1_f1_2 = select_vfloat(mask_6, item_f1_10, b_f1_f1_2);
+                b_f1_f2_2 = select_vfloat(mask_6, item_f2_10, b_f1_f2_2);
+                b_f2_f0_2 = select_vfloat(mask_6, next_f0_5, b_f2_f0_2);
+                b_f2_f1_2 = select_vfloat(mask_6, next_f1_6, b_f2_f1_2);
+                b_f2_f2_2 = select_vfloat(mask_6, next_f2_6, b_f2_f2_2);
                 const vint mask_7 = mask & (a_f2_f1_2 != 0.0f);
                 const vfloat factor_3 = a_f2_f1_2 / a_f1_f1_2;
                 const vfloat b_f2_15 = a_f1_f2_2;
@@ -2342,8 +2341,8 @@ static __attribute__((noinline)) void line179(
                 const vfloat a_f2_41 = a_f2_f2_2;
                 const vfloat value_f2_3 = a_f2_41 - multiple_f2_3;
                 const vfloat item_f2_11 =
-                    select_vfloat_2(a_f2_f2_2 == multiple_f2_3, splat_vfloat(0.0f), value_f2_3);
-                a_f2_f2_2 = select_vfloat_2(mask_7, item_f2_11, a_f2_f2_2);
+                    select_vfloat(a_f2_f2_2 == multiple_f2_3, splat_vfloat(0.0f), value_f2_3);
+                a_f2_f2_2 = select_vfloat(mask_7, item_f2_11, a_f2_f2_2);
                 const vfloat b_f0_12 = b_f1_f0_2;
                 const vfloat b_f1_14 = b_f1_f1_2;
                 const vfloat b_f2_16 = b_f1_f2_2;
@@ -2356,9 +2355,9 @@ static __attribute__((noinline)) void line179(
                 const vfloat item_f0_8 = a_f0_37 - mul_result_f0_24;
                 const vfloat item_f1_11 = a_f1_41 - mul_result_f1_24;
                 const vfloat item_f2_12 = a_f2_42 - mul_result_f2_24;
-                b_f2_f0_2 = select_vfloat_2(mask_7, item_f0_8, b_f2_f0_2);
-                b_f2_f1_2 = select_vfloat_2(mask_7, item_f1_11, b_f2_f1_2);
-                b_f2_f2_2 = select_vfloat_2(mask_7, item_f2_12, b_f2_f2_2);
+                b_f2_f0_2 = select_vfloat(mask_7, item_f0_8, b_f2_f0_2);
+                b_f2_f1_2 = select_vfloat(mask_7, item_f1_11, b_f2_f1_2);
+                b_f2_f2_2 = select_vfloat(mask_7, item_f2_12, b_f2_f2_2);
                 const vfloat u_f0_f0 = a_f0_f0_2;
                 const vfloat u_f0_f1 = a_f0_f1_2;
                 const vfloat u_f0_f2 = a_f0_f2_2;
@@ -2488,15 +2487,15 @@ static __attribute__((noinline)) void line179(
                 const vfloat mul_result_f2_f0_4 = mul_result_f0_30;
                 const vfloat mul_result_f2_f1_4 = mul_result_f1_30;
                 const vfloat mul_result_f2_f2_4 = mul_result_f2_30;
-                inv_result_f0_f0_2 = select_vfloat_2(mask, mul_result_f0_f0_4, inv_result_f0_f0_2);
-                inv_result_f0_f1_2 = select_vfloat_2(mask, mul_result_f1_f0_4, inv_result_f0_f1_2);
-                inv_result_f0_f2_2 = select_vfloat_2(mask, mul_result_f2_f0_4, inv_result_f0_f2_2);
-                inv_result_f1_f0_2 = select_vfloat_2(mask, mul_result_f0_f1_4, inv_result_f1_f0_2);
-                inv_result_f1_f1_2 = select_vfloat_2(mask, mul_result_f1_f1_4, inv_result_f1_f1_2);
-                inv_result_f1_f2_2 = select_vfloat_2(mask, mul_result_f2_f1_4, inv_result_f1_f2_2);
-                inv_result_f2_f0_2 = select_vfloat_2(mask, mul_result_f0_f2_4, inv_result_f2_f0_2);
-                inv_result_f2_f1_2 = select_vfloat_2(mask, mul_result_f1_f2_4, inv_result_f2_f1_2);
-                inv_result_f2_f2_2 = select_vfloat_2(mask, mul_result_f2_f2_4, inv_result_f2_f2_2);
+                inv_result_f0_f0_2 = select_vfloat(mask, mul_result_f0_f0_4, inv_result_f0_f0_2);
+                inv_result_f0_f1_2 = select_vfloat(mask, mul_result_f1_f0_4, inv_result_f0_f1_2);
+                inv_result_f0_f2_2 = select_vfloat(mask, mul_result_f2_f0_4, inv_result_f0_f2_2);
+                inv_result_f1_f0_2 = select_vfloat(mask, mul_result_f0_f1_4, inv_result_f1_f0_2);
+                inv_result_f1_f1_2 = select_vfloat(mask, mul_result_f1_f1_4, inv_result_f1_f1_2);
+                inv_result_f1_f2_2 = select_vfloat(mask, mul_result_f2_f1_4, inv_result_f1_f2_2);
+                inv_result_f2_f0_2 = select_vfloat(mask, mul_result_f0_f2_4, inv_result_f2_f0_2);
+                inv_result_f2_f1_2 = select_vfloat(mask, mul_result_f1_f2_4, inv_result_f2_f1_2);
+                inv_result_f2_f2_2 = select_vfloat(mask, mul_result_f2_f2_4, inv_result_f2_f2_2);
             }
             store_float32_masked(&((float*)inv_result_f0_f0)[lane], inv_result_f0_f0_2, active);
             store_float32_masked(&((float*)inv_result_f0_f1)[lane], inv_result_f0_f1_2, active);

@@ -78,46 +78,45 @@ static void promote(
     for (int lane = 0; lane < split; lane += LANES) {
         const int i = first + lane;
         // int16
-        const vint value = ((load_int8_3(&small[i]) * load_uint8_3(&byte[i])) << 16) >> 16;
+        const vint value = ((load_int8(&small[i]) * load_uint8(&byte[i])) << 16) >> 16;
         long long* at = &whole[i];
-        store_int64_3(at, widen_vint_vlong_0(value));
-        store_int64_3(&at[LANES / 2], widen_vint_vlong_1(value));
+        store_int64(at, widen_vint_vlong_0(value));
+        store_int64(&at[LANES / 2], widen_vint_vlong_1(value));
         // int64
-        const vint value_2 = load_int32_3(&signed_[i]);
-        const vuint value_3 = load_uint32_3(&unsigned_[i]);
+        const vint value_2 = load_int32(&signed_[i]);
+        const vuint value_3 = load_uint32(&unsigned_[i]);
         long long* at_2 = &whole[whole_shape1 + i];
-        store_int64_3(at_2, widen_vint_vlong_0(value_2) + widen_vuint_vlong_0(value_3));
-        store_int64_3(&at_2[LANES / 2], widen_vint_vlong_1(value_2) + widen_vuint_vlong_1(value_3));
-        const vint value_4 = load_int32_3(&signed_[i]);
-        const vuint value_5 = load_uint32_3(&unsigned_[i]);
+        store_int64(at_2, widen_vint_vlong_0(value_2) + widen_vuint_vlong_0(value_3));
+        store_int64(&at_2[LANES / 2], widen_vint_vlong_1(value_2) + widen_vuint_vlong_1(value_3));
+        const vint value_4 = load_int32(&signed_[i]);
+        const vuint value_5 = load_uint32(&unsigned_[i]);
         long long* at_3 = &whole[2 * whole_shape1 + i];
-        store_int64_3(at_3,
+        store_int64(at_3,
             (vlong)(widen_vint_vlong_0(value_4) < widen_vuint_vlong_0(value_5)) & 1LL);
-        store_int64_3(&at_3[LANES / 2],
+        store_int64(&at_3[LANES / 2],
             (vlong)(widen_vint_vlong_1(value_4) < widen_vuint_vlong_1(value_5)) & 1LL);
-        const vint value_6 = load_int8_3(&small[i]);
+        const vint value_6 = load_int8(&small[i]);
         vlong result_0 = splat_vlong(0);
         vlong result_1 = splat_vlong(0);
         int_pow_lanes(widen_vint_vlong_0(value_6), widen_vint_vlong_1(value_6), splat_vlong(-1),
             splat_vlong(-1), &result_0, &result_1);
         long long* at_4 = &whole[3 * whole_shape1 + i];
-        store_int64_3(at_4, result_0);
-        store_int64_3(&at_4[LANES / 2], result_1);
+        store_int64(at_4, result_0);
+        store_int64(&at_4[LANES / 2], result_1);
         // bools count, as in Python
-        const vint value_7 =
-            ((load_uint8_3(&byte[i]) > 99) & 1) + ((load_int8_3(&small[i]) > 0) & 1);
+        const vint value_7 = ((load_uint8(&byte[i]) > 99) & 1) + ((load_int8(&small[i]) > 0) & 1);
         long long* at_5 = &whole[4 * whole_shape1 + i];
-        store_int64_3(at_5, widen_vint_vlong_0(value_7));
-        store_int64_3(&at_5[LANES / 2], widen_vint_vlong_1(value_7));
-        const vint value_8 = load_int32_3(&signed_[i]) & 255;
+        store_int64(at_5, widen_vint_vlong_0(value_7));
+        store_int64(&at_5[LANES / 2], widen_vint_vlong_1(value_7));
+        const vint value_8 = load_int32(&signed_[i]) & 255;
         long long* at_6 = &whole[5 * whole_shape1 + i];
-        store_int64_3(at_6, widen_vint_vlong_0(value_8));
-        store_int64_3(&at_6[LANES / 2], widen_vint_vlong_1(value_8));
-        store_float32_3(&real[i],
-            __builtin_convertvector(load_int8_3(&small[i]), vfloat)
-                / __builtin_convertvector(load_uint8_3(&byte[i]) | 1, vfloat));
-        store_float32_3(&real[real_shape1 + i],
-            __builtin_convertvector(load_uint8_3(&byte[i]), vfloat) * 0.1f);
+        store_int64(at_6, widen_vint_vlong_0(value_8));
+        store_int64(&at_6[LANES / 2], widen_vint_vlong_1(value_8));
+        store_float32(&real[i],
+            __builtin_convertvector(load_int8(&small[i]), vfloat)
+                / __builtin_convertvector(load_uint8(&byte[i]) | 1, vfloat));
+        store_float32(&real[real_shape1 + i],
+            __builtin_convertvector(load_uint8(&byte[i]), vfloat) * 0.1f);
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int lane = count - left;

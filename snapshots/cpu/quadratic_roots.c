@@ -13,7 +13,7 @@ typedef struct {
     float real, imag;
 } complex64;
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
@@ -43,7 +43,7 @@ static inline bool rarely(bool condition)
 static inline vfloat hypot_float32_lanes(vfloat x, vfloat y, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -98,7 +98,7 @@ static inline vfloat hypot_float32_lanes(vfloat x, vfloat y, vint active)
 static inline vfloat exp_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -148,7 +148,7 @@ static inline vfloat exp_float32_lanes(vfloat x, vint active)
 static inline vfloat cos_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -213,7 +213,7 @@ static inline vfloat cos_float32_lanes(vfloat x, vint active)
 static inline vfloat sin_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -277,7 +277,7 @@ static inline vfloat sin_float32_lanes(vfloat x, vint active)
 static inline vfloat atan2_float32_lanes(vfloat y, vfloat x, vint active)
 {
     vfloat result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat result_2 = splat_vfloat(0.0f);
         vfloat y_lanes[1];
         y_lanes[0] = y;
@@ -347,7 +347,8 @@ static void quadratic_roots(
             } else {
                 const vint value = i * b_stride0 + iota_vint() * b_stride0;
                 chosen = gather_float32_far((const float*)b, active,
-                    widen_vint_vlong_0(value) * 2LL, widen_vint_vlong_1(value) * 2LL);
+                    narrow_product_vlong(widen_vint_vlong_0(value), splat_vlong(2)),
+                    narrow_product_vlong(widen_vint_vlong_1(value), splat_vlong(2)));
             }
             const vfloat base_real = chosen;
             vfloat chosen_2 = splat_vfloat((float)0);
@@ -358,7 +359,8 @@ static void quadratic_roots(
             } else {
                 const vint value = i * b_stride0 + iota_vint() * b_stride0;
                 chosen_2 = gather_float32_far((const float*)b, active,
-                    widen_vint_vlong_0(value) * 2LL + 1LL, widen_vint_vlong_1(value) * 2LL + 1LL);
+                    narrow_product_vlong(widen_vint_vlong_0(value), splat_vlong(2)) + 1LL,
+                    narrow_product_vlong(widen_vint_vlong_1(value), splat_vlong(2)) + 1LL);
             }
             const vfloat base_imag = chosen_2;
             // complex_mul, inlined
@@ -437,7 +439,8 @@ static void quadratic_roots(
             } else {
                 const vint value = i * b_stride0 + iota_vint() * b_stride0;
                 chosen_3 = gather_float32_far((const float*)b, active,
-                    widen_vint_vlong_0(value) * 2LL, widen_vint_vlong_1(value) * 2LL);
+                    narrow_product_vlong(widen_vint_vlong_0(value), splat_vlong(2)),
+                    narrow_product_vlong(widen_vint_vlong_1(value), splat_vlong(2)));
             }
             const vfloat w_real = chosen_3;
             vfloat chosen_4 = splat_vfloat((float)0);
@@ -448,7 +451,8 @@ static void quadratic_roots(
             } else {
                 const vint value = i * b_stride0 + iota_vint() * b_stride0;
                 chosen_4 = gather_float32_far((const float*)b, active,
-                    widen_vint_vlong_0(value) * 2LL + 1LL, widen_vint_vlong_1(value) * 2LL + 1LL);
+                    narrow_product_vlong(widen_vint_vlong_0(value), splat_vlong(2)) + 1LL,
+                    narrow_product_vlong(widen_vint_vlong_1(value), splat_vlong(2)) + 1LL);
             }
             const vfloat w_imag = chosen_4;
             const vfloat complex_sub_result_real_2 = spread_real - w_real;
@@ -562,7 +566,8 @@ static void quadratic_roots(
                 } else {
                     const vint value = i * b_stride0 + iota_vint() * b_stride0;
                     chosen_5 = gather_float32_far((const float*)b, mask_3,
-                        widen_vint_vlong_0(value) * 2LL, widen_vint_vlong_1(value) * 2LL);
+                        narrow_product_vlong(widen_vint_vlong_0(value), splat_vlong(2)),
+                        narrow_product_vlong(widen_vint_vlong_1(value), splat_vlong(2)));
                 }
                 const vfloat z_real_3 = chosen_5;
                 vfloat chosen_6 = splat_vfloat((float)0);
@@ -573,8 +578,8 @@ static void quadratic_roots(
                 } else {
                     const vint value = i * b_stride0 + iota_vint() * b_stride0;
                     chosen_6 = gather_float32_far((const float*)b, mask_3,
-                        widen_vint_vlong_0(value) * 2LL + 1LL,
-                        widen_vint_vlong_1(value) * 2LL + 1LL);
+                        narrow_product_vlong(widen_vint_vlong_0(value), splat_vlong(2)) + 1LL,
+                        narrow_product_vlong(widen_vint_vlong_1(value), splat_vlong(2)) + 1LL);
                 }
                 const vfloat z_imag_3 = chosen_6;
                 const vfloat complex_neg_result_real = -z_real_3;

@@ -8,6 +8,14 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
+// C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
+static inline long long float64_to_int64(double a)
+{
+    const double held =
+        ((a > -9.223372036854776e+18) & (a < 9.223372036854776e+18)) ? a : -9.223372036854776e+18;
+    return (long long)(a * a < 1 ? 0 : held);
+}
+
 // Round to 8 bits, halves to even.
 static void quantise(
     const float* restrict x, float scale, signed char* restrict codes, float* restrict restored,
@@ -17,30 +25,24 @@ static void quantise(
     for (int lane = 0; lane < split; lane += LANES) {
         const int i = first + lane;
         const vfloat value = rint_vfloat(load_float32(&x[i]) / scale);
-        const vfloat value_2 = select_vfloat((value >= -splat_vfloat(9.223372e+18f))
-                & (value < 9.223372e+18f),
-            value, -splat_vfloat(9.223372e+18f));
-        const vlong code_0 = widen_vfloat_vlong_0(value_2);
-        const vlong code_1 = widen_vfloat_vlong_1(value_2);
+        const vlong code_0 = truncate_vdouble_vlong(widen_vfloat_vdouble_0(value));
+        const vlong code_1 = truncate_vdouble_vlong(widen_vfloat_vdouble_1(value));
         // the same name, now an int8
         const vint code = (pack_vlong_vint(min_vlong(max_vlong(code_0, splat_vlong(-128)),
                         splat_vlong(127)),
                     min_vlong(max_vlong(code_1, splat_vlong(-128)), splat_vlong(127)))
                 << 24)
             >> 24;
-        store_int8_3(&codes[i], code);
-        store_float32_3(&restored[i], __builtin_convertvector(code, vfloat) * scale);
+        store_int8(&codes[i], code);
+        store_float32(&restored[i], __builtin_convertvector(code, vfloat) * scale);
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int lane = count - left;
         const vint active = iota_vint() < left;
         const int i = first + lane;
         const vfloat value = rint_vfloat(load_float32_masked(&x[i], active) / scale);
-        const vfloat value_2 = select_vfloat((value >= -splat_vfloat(9.223372e+18f))
-                & (value < 9.223372e+18f),
-            value, -splat_vfloat(9.223372e+18f));
-        const vlong code_0 = widen_vfloat_vlong_0(value_2);
-        const vlong code_1 = widen_vfloat_vlong_1(value_2);
+        const vlong code_0 = truncate_vdouble_vlong(widen_vfloat_vdouble_0(value));
+        const vlong code_1 = truncate_vdouble_vlong(widen_vfloat_vdouble_1(value));
         // the same name, now an int8
         const vint code = (pack_vlong_vint(min_vlong(max_vlong(code_0, splat_vlong(-128)),
                         splat_vlong(127)),

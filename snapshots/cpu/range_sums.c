@@ -74,38 +74,38 @@ static void range_sums(
         vint live_3 = splat_vint(-1);
         while (true) {
             vint mask_0 = live_0
-                & pack_vlong_vint(~select_vlong_2((vlong)(value_0_2 > 0LL), (vlong)(k_0 < value_0),
+                & pack_vlong_vint(~select_vlong((vlong)(value_0_2 > 0LL), (vlong)(k_0 < value_0),
                         (vlong)(value_0_2 < 0LL) & (vlong)(k_0 > value_0)),
-                    ~select_vlong_2((vlong)(value_1_2 > 0LL), (vlong)(k_1 < value_1),
+                    ~select_vlong((vlong)(value_1_2 > 0LL), (vlong)(k_1 < value_1),
                         (vlong)(value_1_2 < 0LL) & (vlong)(k_1 > value_1)));
             vint mask_1 = live_1
-                & pack_vlong_vint(~select_vlong_2((vlong)(value_2_2 > 0LL), (vlong)(k_2 < value_2),
+                & pack_vlong_vint(~select_vlong((vlong)(value_2_2 > 0LL), (vlong)(k_2 < value_2),
                         (vlong)(value_2_2 < 0LL) & (vlong)(k_2 > value_2)),
-                    ~select_vlong_2((vlong)(value_3_2 > 0LL), (vlong)(k_3 < value_3),
+                    ~select_vlong((vlong)(value_3_2 > 0LL), (vlong)(k_3 < value_3),
                         (vlong)(value_3_2 < 0LL) & (vlong)(k_3 > value_3)));
             vint mask_2 = live_2
-                & pack_vlong_vint(~select_vlong_2((vlong)(value_4_2 > 0LL), (vlong)(k_4 < value_4),
+                & pack_vlong_vint(~select_vlong((vlong)(value_4_2 > 0LL), (vlong)(k_4 < value_4),
                         (vlong)(value_4_2 < 0LL) & (vlong)(k_4 > value_4)),
-                    ~select_vlong_2((vlong)(value_5_2 > 0LL), (vlong)(k_5 < value_5),
+                    ~select_vlong((vlong)(value_5_2 > 0LL), (vlong)(k_5 < value_5),
                         (vlong)(value_5_2 < 0LL) & (vlong)(k_5 > value_5)));
             vint mask_3 = live_3
-                & pack_vlong_vint(~select_vlong_2((vlong)(value_6_2 > 0LL), (vlong)(k_6 < value_6),
+                & pack_vlong_vint(~select_vlong((vlong)(value_6_2 > 0LL), (vlong)(k_6 < value_6),
                         (vlong)(value_6_2 < 0LL) & (vlong)(k_6 > value_6)),
-                    ~select_vlong_2((vlong)(value_7_2 > 0LL), (vlong)(k_7 < value_7),
+                    ~select_vlong((vlong)(value_7_2 > 0LL), (vlong)(k_7 < value_7),
                         (vlong)(value_7_2 < 0LL) & (vlong)(k_7 > value_7)));
             live_0 = live_0 & ~mask_0;
             live_1 = live_1 & ~mask_1;
             live_2 = live_2 & ~mask_2;
             live_3 = live_3 & ~mask_3;
             if (!any_vint(live_0 | live_1 | live_2 | live_3)) break;
-            total_0 = select_vlong_2(widen_vint_vlong_0(live_0), total_0 + k_0, total_0);
-            total_1 = select_vlong_2(widen_vint_vlong_1(live_0), total_1 + k_1, total_1);
-            total_2 = select_vlong_2(widen_vint_vlong_0(live_1), total_2 + k_2, total_2);
-            total_3 = select_vlong_2(widen_vint_vlong_1(live_1), total_3 + k_3, total_3);
-            total_4 = select_vlong_2(widen_vint_vlong_0(live_2), total_4 + k_4, total_4);
-            total_5 = select_vlong_2(widen_vint_vlong_1(live_2), total_5 + k_5, total_5);
-            total_6 = select_vlong_2(widen_vint_vlong_0(live_3), total_6 + k_6, total_6);
-            total_7 = select_vlong_2(widen_vint_vlong_1(live_3), total_7 + k_7, total_7);
+            total_0 = select_vlong(widen_vint_vlong_0(live_0), total_0 + k_0, total_0);
+            total_1 = select_vlong(widen_vint_vlong_1(live_0), total_1 + k_1, total_1);
+            total_2 = select_vlong(widen_vint_vlong_0(live_1), total_2 + k_2, total_2);
+            total_3 = select_vlong(widen_vint_vlong_1(live_1), total_3 + k_3, total_3);
+            total_4 = select_vlong(widen_vint_vlong_0(live_2), total_4 + k_4, total_4);
+            total_5 = select_vlong(widen_vint_vlong_1(live_2), total_5 + k_5, total_5);
+            total_6 = select_vlong(widen_vint_vlong_0(live_3), total_6 + k_6, total_6);
+            total_7 = select_vlong(widen_vint_vlong_1(live_3), total_7 + k_7, total_7);
             // neither assignment changes which values the range gives
             const vlong k_0_2 = k_0 * 2LL;
             const vlong k_1_2 = k_1 * 2LL;
@@ -115,10 +115,10 @@ static void range_sums(
             const vlong k_5_2 = k_5 * 2LL;
             const vlong k_6_2 = k_6 * 2LL;
             const vlong k_7_2 = k_7 * 2LL;
-            stop_0 = select_vint_2(live_0, stop_0 - pack_vlong_vint(k_0_2, k_1_2), stop_0);
-            stop_1 = select_vint_2(live_1, stop_1 - pack_vlong_vint(k_2_2, k_3_2), stop_1);
-            stop_2 = select_vint_2(live_2, stop_2 - pack_vlong_vint(k_4_2, k_5_2), stop_2);
-            stop_3 = select_vint_2(live_3, stop_3 - pack_vlong_vint(k_6_2, k_7_2), stop_3);
+            stop_0 = select_vint(live_0, stop_0 - pack_vlong_vint(k_0_2, k_1_2), stop_0);
+            stop_1 = select_vint(live_1, stop_1 - pack_vlong_vint(k_2_2, k_3_2), stop_1);
+            stop_2 = select_vint(live_2, stop_2 - pack_vlong_vint(k_4_2, k_5_2), stop_2);
+            stop_3 = select_vint(live_3, stop_3 - pack_vlong_vint(k_6_2, k_7_2), stop_3);
             k_0 = k_0 + value_0_2;
             k_1 = k_1 + value_1_2;
             k_2 = k_2 + value_2_2;
@@ -193,18 +193,18 @@ static void range_sums(
         vint live = active;
         while (true) {
             vint mask = live
-                & pack_vlong_vint(~select_vlong_2((vlong)(value_0_2 > 0LL), (vlong)(k_0 < value_0),
+                & pack_vlong_vint(~select_vlong((vlong)(value_0_2 > 0LL), (vlong)(k_0 < value_0),
                         (vlong)(value_0_2 < 0LL) & (vlong)(k_0 > value_0)),
-                    ~select_vlong_2((vlong)(value_1_2 > 0LL), (vlong)(k_1 < value_1),
+                    ~select_vlong((vlong)(value_1_2 > 0LL), (vlong)(k_1 < value_1),
                         (vlong)(value_1_2 < 0LL) & (vlong)(k_1 > value_1)));
             live = live & ~mask;
             if (!any_vint(live)) break;
-            total_0 = select_vlong_2(widen_vint_vlong_0(live), total_0 + k_0, total_0);
-            total_1 = select_vlong_2(widen_vint_vlong_1(live), total_1 + k_1, total_1);
+            total_0 = select_vlong(widen_vint_vlong_0(live), total_0 + k_0, total_0);
+            total_1 = select_vlong(widen_vint_vlong_1(live), total_1 + k_1, total_1);
             // neither assignment changes which values the range gives
             const vlong k_0_2 = k_0 * 2LL;
             const vlong k_1_2 = k_1 * 2LL;
-            stop = select_vint_2(live, stop - pack_vlong_vint(k_0_2, k_1_2), stop);
+            stop = select_vint(live, stop - pack_vlong_vint(k_0_2, k_1_2), stop);
             k_0 = k_0 + value_0_2;
             k_1 = k_1 + value_1_2;
         }

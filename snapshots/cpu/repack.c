@@ -26,68 +26,13 @@ static void repack(
     const source_record* restrict source, int source_shape0,
     out_record* restrict out, int first, int count)
 {
-    const int split = count - (count & (LANES - 1));
-    for (int lane = 0; lane < split; lane += LANES) {
+    #pragma GCC unroll 4
+    for (int lane = 0; lane < count; ++lane) {
         const int i = first + lane;
-        const vint value = source_shape0 - 1 - i + iota_vint() * -1;
-        const vint record_key = gather_int16_far((const short*)source, splat_vint(-1),
-            widen_vint_vlong_0(value) * 4LL, widen_vint_vlong_1(value) * 4LL);
-        const vint value_2 = source_shape0 - 1 - i + iota_vint() * -1;
-        const vfloat record_weight = gather_float32_far((const float*)source, splat_vint(-1),
-            widen_vint_vlong_0(value_2) * 2LL + 1LL, widen_vint_vlong_1(value_2) * 2LL + 1LL);
-        const vlong value_0 = widen_vint_vlong_0(record_key);
-        const vlong value_1 = widen_vint_vlong_1(record_key);
-        vlong value_lanes[2];
-        value_lanes[0] = value_0;
-        value_lanes[1] = value_1;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            const int i_2 = i + l;
-            long long value_3 = ((long long*)value_lanes)[l];
-            out[i_2].key = value_3;
-        }
-        vfloat record_weight_lanes[1];
-        record_weight_lanes[0] = record_weight;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            const int i_2 = i + l;
-            float record_weight_2 = ((float*)record_weight_lanes)[l];
-            out[i_2].weight = record_weight_2;
-        }
-    }
-    for (int left = count - split; left > 0; left -= LANES) {
-        const int lane = count - left;
-        const vint active = iota_vint() < left;
-        const int i = first + lane;
-        const vint value = source_shape0 - 1 - i + iota_vint() * -1;
-        const vint record_key = gather_int16_far((const short*)source, active,
-            widen_vint_vlong_0(value) * 4LL, widen_vint_vlong_1(value) * 4LL);
-        const vint value_2 = source_shape0 - 1 - i + iota_vint() * -1;
-        const vfloat record_weight = gather_float32_far((const float*)source, active,
-            widen_vint_vlong_0(value_2) * 2LL + 1LL, widen_vint_vlong_1(value_2) * 2LL + 1LL);
-        const vlong value_0 = widen_vint_vlong_0(record_key);
-        const vlong value_1 = widen_vint_vlong_1(record_key);
-        vlong value_lanes[2];
-        value_lanes[0] = value_0;
-        value_lanes[1] = value_1;
-        unsigned long long active_2 = bits_vint(active);
-        while (active_2 != 0u) {
-            const int l = __builtin_ctzll(active_2);
-            active_2 &= active_2 - 1u;
-            const int i_2 = i + l;
-            long long value_3 = ((long long*)value_lanes)[l];
-            out[i_2].key = value_3;
-        }
-        vfloat record_weight_lanes[1];
-        record_weight_lanes[0] = record_weight;
-        unsigned long long active_3 = bits_vint(active);
-        while (active_3 != 0u) {
-            const int l = __builtin_ctzll(active_3);
-            active_3 &= active_3 - 1u;
-            const int i_2 = i + l;
-            float record_weight_2 = ((float*)record_weight_lanes)[l];
-            out[i_2].weight = record_weight_2;
-        }
+        const short record_key = source[source_shape0 - 1 - i].key;
+        const float record_weight = source[source_shape0 - 1 - i].weight;
+        out[i].key = record_key;
+        out[i].weight = record_weight;
     }
 }
 

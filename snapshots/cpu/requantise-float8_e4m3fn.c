@@ -55,7 +55,7 @@ static void requantise(
     for (int lane = 0; lane < split; lane += LANES) {
         const int i = first + lane;
         vint result = splat_vint(0);
-        const vfloat value = load_float32_3(&x[i]);
+        const vfloat value = load_float32(&x[i]);
         vfloat value_lanes[1];
         value_lanes[0] = value;
         vint result_lanes[1];
@@ -68,9 +68,9 @@ static void requantise(
             ((int*)result_lanes)[l] = result_2;
         }
         result = result_lanes[0];
-        store_float8_e4m3fn_3(&rounded[i], result);
+        store_float8_e4m3fn(&rounded[i], result);
         vfloat result_2 = splat_vfloat(0.0f);
-        const vint value_2 = load_float8_e4m3fn_3(&codes[i]);
+        const vint value_2 = load_float8_e4m3fn(&codes[i]);
         vint value_lanes_2[1];
         value_lanes_2[0] = value_2;
         vfloat result_lanes_2[1];
@@ -83,7 +83,7 @@ static void requantise(
             ((float*)result_lanes_2)[l] = result_3;
         }
         result_2 = result_lanes_2[0];
-        store_float32_3(&widened[i], result_2 * scale);
+        store_float32(&widened[i], result_2 * scale);
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int lane = count - left;

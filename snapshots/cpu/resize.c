@@ -26,6 +26,14 @@ static inline long long max_int64(long long a, long long b)
     return a > b ? a : b;
 }
 
+// C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
+static inline long long float64_to_int64(double a)
+{
+    const double held =
+        ((a > -9.223372036854776e+18) & (a < 9.223372036854776e+18)) ? a : -9.223372036854776e+18;
+    return (long long)(a * a < 1 ? 0 : held);
+}
+
 // The smaller, or NaN if either is.
 static inline float minimum(float a, float b)
 {
@@ -44,24 +52,12 @@ static inline float clamp_(float value, int low, int high)
     return minimum(maximum(value, low), high);
 }
 
-// The smaller, or NaN if either is.
-static inline vfloat minimum_lanes(vfloat a, float b)
-{
-    const vfloat result = select_vfloat((a < b) | (a != a), a, splat_vfloat(b));
-    return result;
-}
-
-// The larger, or NaN if either is.
-static inline vfloat maximum_lanes(vfloat a, float b)
-{
-    const vfloat result = select_vfloat((a > b) | (a != a), a, splat_vfloat(b));
-    return result;
-}
-
 // Keep `value` between two bounds.
 static inline vfloat clamp_lanes(vfloat value)
 {
-    const vfloat result = minimum_lanes(maximum_lanes(value, (float)0), (float)1);
+    const vfloat tmp =
+        select_vfloat(value != value, value, max_vfloat(value, splat_vfloat((float)0)));
+    const vfloat result = select_vfloat(tmp != tmp, tmp, min_vfloat(tmp, splat_vfloat((float)1)));
     return result;
 }
 
@@ -89,11 +85,8 @@ static void resize(
         // split, inlined
         const vfloat position_2 = __builtin_convertvector(x + iota_vint(), vfloat) * scale;
         // clamp, inlined
-        const vfloat tmp = select_vfloat((position_2 >= -splat_vfloat(9.223372e+18f))
-                & (position_2 < 9.223372e+18f),
-            position_2, -splat_vfloat(9.223372e+18f));
-        const vlong value_0 = widen_vfloat_vlong_0(tmp);
-        const vlong value_1 = widen_vfloat_vlong_1(tmp);
+        const vlong value_0 = truncate_vdouble_vlong(widen_vfloat_vdouble_0(position_2));
+        const vlong value_1 = truncate_vdouble_vlong(widen_vfloat_vdouble_1(position_2));
         const int high_2 = image_shape1 - 2;
         const vint clamp_result_2 = pack_vlong_vint(min_vlong(max_vlong(value_0, splat_vlong(0)),
                 splat_vlong(high_2)),
@@ -128,11 +121,8 @@ static void resize(
         // split, inlined
         const vfloat position_2 = __builtin_convertvector(x + iota_vint(), vfloat) * scale;
         // clamp, inlined
-        const vfloat tmp = select_vfloat((position_2 >= -splat_vfloat(9.223372e+18f))
-                & (position_2 < 9.223372e+18f),
-            position_2, -splat_vfloat(9.223372e+18f));
-        const vlong value_0 = widen_vfloat_vlong_0(tmp);
-        const vlong value_1 = widen_vfloat_vlong_1(tmp);
+        const vlong value_0 = truncate_vdouble_vlong(widen_vfloat_vdouble_0(position_2));
+        const vlong value_1 = truncate_vdouble_vlong(widen_vfloat_vdouble_1(position_2));
         const int high_2 = image_shape1 - 2;
         const vint clamp_result_2 = pack_vlong_vint(min_vlong(max_vlong(value_0, splat_vlong(0)),
                 splat_vlong(high_2)),

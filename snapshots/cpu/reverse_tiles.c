@@ -33,49 +33,23 @@ static void reverse_tiles(
         const unsigned long long* at = &sources_2[i];
         const vulong item_2_0 = load_uint64(at);
         const vulong item_2_1 = load_uint64(&at[LANES / 2]);
-        store_int8_2(&((signed char*)tile_f0)[lane], item_0);
-        store_float32_2(&((float*)tile_f1)[lane], item_1);
+        store_int8(&((signed char*)tile_f0)[lane], item_0);
+        store_float32(&((float*)tile_f1)[lane], item_1);
         unsigned long long* at_2 = &((unsigned long long*)tile_f2)[lane];
-        store_uint64_2(at_2, item_2_0);
-        store_uint64_2(&at_2[LANES / 2], item_2_1);
+        store_uint64(at_2, item_2_0);
+        store_uint64(&at_2[LANES / 2], item_2_1);
     }
     // barrier
-    #pragma GCC unroll 16
-    for (int tmp_lane = 0; tmp_lane < 32; tmp_lane += LANES) {
+    #pragma GCC unroll 4
+    for (int tmp_lane = 0; tmp_lane < 32; ++tmp_lane) {
         const int lane = tmp_lane;
         const int i = group * 32 + tmp_lane;
-        const vint value =
-            reverse_vint_2(load_int8(&(&((signed char*)tile_f0)[31 - lane])[1 - LANES]));
-        const vfloat value_2 =
-            reverse_vfloat_2(load_float32(&(&((float*)tile_f1)[31 - lane])[1 - LANES]));
-        unsigned long long* at = &((unsigned long long*)tile_f2)[31 - lane];
-        const vulong value_0 = reverse_vulong_2(load_uint64(&at[1 - LANES / 2]));
-        const vulong value_1 = reverse_vulong_2(load_uint64(&at[1 - LANES]));
-        vint value_lanes[1];
-        value_lanes[0] = value;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            const int i_2 = i + l;
-            signed char value_3 = (signed char)((int*)value_lanes)[l];
-            out[i_2].f0 = value_3;
-        }
-        vfloat value_lanes_2[1];
-        value_lanes_2[0] = value_2;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            const int i_2 = i + l;
-            float value_3 = ((float*)value_lanes_2)[l];
-            out[i_2].f1 = value_3;
-        }
-        vulong value_lanes_3[2];
-        value_lanes_3[0] = value_0;
-        value_lanes_3[1] = value_1;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            const int i_2 = i + l;
-            unsigned long long value_3 = ((unsigned long long*)value_lanes_3)[l];
-            out[i_2].f2 = value_3;
-        }
+        const signed char value = tile_f0[31 - lane];
+        const float value_2 = tile_f1[31 - lane];
+        const unsigned long long value_3 = tile_f2[31 - lane];
+        out[i].f0 = value;
+        out[i].f1 = value_2;
+        out[i].f2 = value_3;
     }
 }
 

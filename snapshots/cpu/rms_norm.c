@@ -14,7 +14,7 @@ typedef unsigned short float16_bits;
 // Rounds to nearest, ties to even. A NaN stays one.
 static inline float16_bits float_to_float16(float value)
 {
-#if __aarch64__ || __AVX512FP16__ || (__clang__ && __F16C__ && __FLT16_DIG__)
+#if __aarch64__ || (__F16C__ && __FLT16_DIG__)
     // The scaling keeps compilers from fusing the operations before and after this rounding.
     const union { _Float16 value; float16_bits bits; } half = {value * 2 * 0.5f};
     return half.bits;
@@ -34,7 +34,7 @@ static inline float16_bits float_to_float16(float value)
 
 static inline float float16_to_float(float16_bits bits)
 {
-#if __aarch64__ || __AVX512FP16__ || (__clang__ && __F16C__ && __FLT16_DIG__)
+#if __aarch64__ || (__F16C__ && __FLT16_DIG__)
     const union { float16_bits bits; _Float16 value; } half = {bits};
     const float value = half.value;
     return value == value ? value : value + value;  // or gcc 12 may undo a rounding before this
@@ -88,14 +88,10 @@ static void rms_norm(
             const vint v_1 = tile_2[column];
             const vint v_2 = tile_3[column];
             const vint v_3 = tile_4[column];
-            total_0 = total_0
-                + (vfloat)((vuint)(v_0 & 65535) << 16u) * (vfloat)((vuint)(v_0 & 65535) << 16u);
-            total_1 = total_1
-                + (vfloat)((vuint)(v_1 & 65535) << 16u) * (vfloat)((vuint)(v_1 & 65535) << 16u);
-            total_2 = total_2
-                + (vfloat)((vuint)(v_2 & 65535) << 16u) * (vfloat)((vuint)(v_2 & 65535) << 16u);
-            total_3 = total_3
-                + (vfloat)((vuint)(v_3 & 65535) << 16u) * (vfloat)((vuint)(v_3 & 65535) << 16u);
+            total_0 = total_0 + (vfloat)((vuint)v_0 << 16u) * (vfloat)((vuint)v_0 << 16u);
+            total_1 = total_1 + (vfloat)((vuint)v_1 << 16u) * (vfloat)((vuint)v_1 << 16u);
+            total_2 = total_2 + (vfloat)((vuint)v_2 << 16u) * (vfloat)((vuint)v_2 << 16u);
+            total_3 = total_3 + (vfloat)((vuint)v_3 << 16u) * (vfloat)((vuint)v_3 << 16u);
         }
         const vfloat scale_0 = 1.0f / sqrt_vfloat(total_0 / (float)x_shape1 + 1e-05f);
         const vfloat scale_1 = 1.0f / sqrt_vfloat(total_1 / (float)x_shape1 + 1e-05f);
@@ -112,21 +108,16 @@ static void rms_norm(
             float scale = ((float*)scale_lanes)[l];
             const int split_2 = x_shape1 <= 0 ? x_shape1 : x_shape1 - (x_shape1 & (LANES - 1));
             for (int j = 0; j < split_2; j += LANES) {
-                store_float16(&out[i_2 * out_shape1 + j],
-                    to_float16_vint((vfloat)((vuint)(load_bfloat16_3(&x[i_2 * x_shape1 + j])
-                                & 65535)
-                            << 16u)
-                        * from_float16_vfloat(load_float16_3(&weights[j])) * scale));
+                store_float16_vfloat(&out[i_2 * out_shape1 + j],
+                    (vfloat)((vuint)load_bfloat16(&x[i_2 * x_shape1 + j]) << 16u)
+                        * load_float16_vfloat(&weights[j]) * scale);
             }
             for (int left = x_shape1 - split_2; left > 0; left -= LANES) {
                 const int j = x_shape1 - left;
                 const vint active = iota_vint() < left;
-                store_float16_masked(&out[i_2 * out_shape1 + j],
-                    to_float16_vint((vfloat)((vuint)(load_bfloat16_masked(&x[i_2 * x_shape1 + j],
-                                    active)
-                                & 65535)
-                            << 16u)
-                        * from_float16_vfloat(load_float16_masked(&weights[j], active)) * scale),
+                store_float16_vfloat_masked(&out[i_2 * out_shape1 + j],
+                    (vfloat)((vuint)load_bfloat16_masked(&x[i_2 * x_shape1 + j], active) << 16u)
+                        * load_float16_vfloat_masked(&weights[j], active) * scale,
                     active);
             }
         }
@@ -146,8 +137,7 @@ static void rms_norm(
                     x_view_start + v_index + iota_vint() * x_view_start_slope);
             }
             const vint v = tile[column];
-            total =
-                total + (vfloat)((vuint)(v & 65535) << 16u) * (vfloat)((vuint)(v & 65535) << 16u);
+            total = total + (vfloat)((vuint)v << 16u) * (vfloat)((vuint)v << 16u);
         }
         const vfloat scale = 1.0f / sqrt_vfloat(total / (float)x_shape1 + 1e-05f);
         vfloat scale_lanes[1];
@@ -160,22 +150,16 @@ static void rms_norm(
             float scale_4 = ((float*)scale_lanes)[l];
             const int split_2 = x_shape1 <= 0 ? x_shape1 : x_shape1 - (x_shape1 & (LANES - 1));
             for (int j = 0; j < split_2; j += LANES) {
-                store_float16(&out[i_2 * out_shape1 + j],
-                    to_float16_vint((vfloat)((vuint)(load_bfloat16_3(&x[i_2 * x_shape1 + j])
-                                & 65535)
-                            << 16u)
-                        * from_float16_vfloat(load_float16_3(&weights[j])) * scale_4));
+                store_float16_vfloat(&out[i_2 * out_shape1 + j],
+                    (vfloat)((vuint)load_bfloat16(&x[i_2 * x_shape1 + j]) << 16u)
+                        * load_float16_vfloat(&weights[j]) * scale_4);
             }
             for (int left_2 = x_shape1 - split_2; left_2 > 0; left_2 -= LANES) {
                 const int j = x_shape1 - left_2;
                 const vint active_3 = iota_vint() < left_2;
-                store_float16_masked(&out[i_2 * out_shape1 + j],
-                    to_float16_vint((vfloat)((vuint)(load_bfloat16_masked(&x[i_2 * x_shape1 + j],
-                                    active_3)
-                                & 65535)
-                            << 16u)
-                        * from_float16_vfloat(load_float16_masked(&weights[j], active_3))
-                        * scale_4),
+                store_float16_vfloat_masked(&out[i_2 * out_shape1 + j],
+                    (vfloat)((vuint)load_bfloat16_masked(&x[i_2 * x_shape1 + j], active_3) << 16u)
+                        * load_float16_vfloat_masked(&weights[j], active_3) * scale_4,
                     active_3);
             }
         }

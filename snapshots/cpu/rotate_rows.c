@@ -28,8 +28,8 @@ static void rotate_rows(float* restrict x, const int* restrict turns, int group)
         for (int lane = start; lane < split; lane += LANES) {
             const int i = group * 12 + lane;
             // The compiler cannot see that all of a group's work-items read the same count.
-            store_int32_3(&((int*)stop)[lane],
-                gather_int32_2(turns, splat_vint(-1), (i + iota_vint()) / 12));
+            store_int32(&((int*)stop)[lane],
+                gather_int32(turns, splat_vint(-1), (i + iota_vint()) / 12));
         }
         for (int left = end - split; left > 0; left -= LANES) {
             const int lane = end - left;
@@ -37,7 +37,7 @@ static void rotate_rows(float* restrict x, const int* restrict turns, int group)
             const int i = group * 12 + lane;
             // The compiler cannot see that all of a group's work-items read the same count.
             store_int32_masked(&((int*)stop)[lane],
-                gather_int32_2(turns, active, (i + iota_vint()) / 12), active);
+                gather_int32(turns, active, (i + iota_vint()) / 12), active);
         }
         start = end;
     }
@@ -46,37 +46,13 @@ static void rotate_rows(float* restrict x, const int* restrict turns, int group)
         while (start_2 < 12) {
             int end = 12;
             end = max_int32(end, start_2 + 1);
-            const int split = end - ((end - start_2) & (LANES - 1));
-            for (int lane = start_2; lane < split; lane += LANES) {
+            #pragma GCC unroll 4
+            for (int lane = start_2; lane < end; ++lane) {
                 const int i = group * 12 + lane;
                 const int lid = lane;
-                store_float32_3(&((float*)row_0)[lane],
-                    gather_float32_2(x, splat_vint(-1),
-                        (i - lid + iota_vint() * 0 + (lid + 1 + iota_vint()) % 12) * 3));
-                store_float32_3(&((float*)row_1)[lane],
-                    gather_float32_2(x, splat_vint(-1),
-                        (i - lid + iota_vint() * 0 + (lid + 1 + iota_vint()) % 12) * 3 + 1));
-                store_float32_3(&((float*)row_2)[lane],
-                    gather_float32_2(x, splat_vint(-1),
-                        (i - lid + iota_vint() * 0 + (lid + 1 + iota_vint()) % 12) * 3 + 2));
-            }
-            for (int left = end - split; left > 0; left -= LANES) {
-                const int lane = end - left;
-                const vint active = iota_vint() < left;
-                const int i = group * 12 + lane;
-                const int lid = lane;
-                store_float32_masked(&((float*)row_0)[lane],
-                    gather_float32_2(x, active,
-                        (i - lid + iota_vint() * 0 + (lid + 1 + iota_vint()) % 12) * 3),
-                    active);
-                store_float32_masked(&((float*)row_1)[lane],
-                    gather_float32_2(x, active,
-                        (i - lid + iota_vint() * 0 + (lid + 1 + iota_vint()) % 12) * 3 + 1),
-                    active);
-                store_float32_masked(&((float*)row_2)[lane],
-                    gather_float32_2(x, active,
-                        (i - lid + iota_vint() * 0 + (lid + 1 + iota_vint()) % 12) * 3 + 2),
-                    active);
+                row_0[lane] = x[(i - lid + (lid + 1) % 12) * 3];
+                row_1[lane] = x[(i - lid + (lid + 1) % 12) * 3 + 1];
+                row_2[lane] = x[(i - lid + (lid + 1) % 12) * 3 + 2];
             }
             start_2 = end;
         }

@@ -14,7 +14,7 @@ typedef unsigned short bfloat16_bits;
 // Rounds to nearest, ties to even. A NaN stays one.
 static inline float16_bits float_to_float16(float value)
 {
-#if __aarch64__ || __AVX512FP16__ || (__clang__ && __F16C__ && __FLT16_DIG__)
+#if __aarch64__ || (__F16C__ && __FLT16_DIG__)
     // The scaling keeps compilers from fusing the operations before and after this rounding.
     const union { _Float16 value; float16_bits bits; } half = {value * 2 * 0.5f};
     return half.bits;
@@ -40,32 +40,27 @@ static void round_to_halves(
     const int split = count - (count & (LANES - 1));
     for (int lane = 0; lane < split; lane += LANES) {
         const int i = first + lane;
-        store_float16_3(&halves[i], to_float16_vint(load_float32_3(&x[i])));
-        const vfloat value = load_float32_3(&x[i]);
-        store_bfloat16_3(&brains[i],
+        store_float16_vfloat(&halves[i], load_float32(&x[i]));
+        const vfloat value = load_float32(&x[i]);
+        store_bfloat16(&brains[i],
             (vint)(select_vuint(value != value, (vuint)value | 4194304u,
-                        (vuint)value + ((((vuint)value >> 16u) & 1u) + 32767u))
-                    >> 16u)
-                & 65535 & 65535);
-        store_uint16_3(&bits[i],
-            (load_float16_3(&halves[i]) & 65535) ^ (load_bfloat16_3(&brains[i]) & 65535));
+                    (vuint)value + ((((vuint)value >> 16u) & 1u) + 32767u))
+                >> 16u));
+        store_uint16(&bits[i], load_float16(&halves[i]) ^ load_bfloat16(&brains[i]));
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int lane = count - left;
         const vint active = iota_vint() < left;
         const int i = first + lane;
-        store_float16_masked(&halves[i], to_float16_vint(load_float32_masked(&x[i], active)),
-            active);
+        store_float16_vfloat_masked(&halves[i], load_float32_masked(&x[i], active), active);
         const vfloat value = load_float32_masked(&x[i], active);
         store_bfloat16_masked(&brains[i],
             (vint)(select_vuint(value != value, (vuint)value | 4194304u,
-                        (vuint)value + ((((vuint)value >> 16u) & 1u) + 32767u))
-                    >> 16u)
-                & 65535 & 65535,
+                    (vuint)value + ((((vuint)value >> 16u) & 1u) + 32767u))
+                >> 16u),
             active);
         store_uint16_masked(&bits[i],
-            (load_float16_masked(&halves[i], active) & 65535)
-                ^ (load_bfloat16_masked(&brains[i], active) & 65535),
+            load_float16_masked(&halves[i], active) ^ load_bfloat16_masked(&brains[i], active),
             active);
     }
 }

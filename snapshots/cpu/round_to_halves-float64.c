@@ -35,7 +35,7 @@ static inline float double_to_odd_float(double value)
 // Rounds to nearest, ties to even. A NaN stays one.
 static inline float16_bits float_to_float16(float value)
 {
-#if __aarch64__ || __AVX512FP16__ || (__clang__ && __F16C__ && __FLT16_DIG__)
+#if __aarch64__ || (__F16C__ && __FLT16_DIG__)
     // The scaling keeps compilers from fusing the operations before and after this rounding.
     const union { _Float16 value; float16_bits bits; } half = {value * 2 * 0.5f};
     return half.bits;
@@ -71,8 +71,8 @@ static void round_to_halves(
         const int i = first + lane;
         vint result = splat_vint(0);
         const double* at = &x[i];
-        const vdouble value_0 = load_float64_3(at);
-        const vdouble value_1 = load_float64_3(&at[LANES / 2]);
+        const vdouble value_0 = load_float64(at);
+        const vdouble value_1 = load_float64(&at[LANES / 2]);
         vdouble value_lanes[2];
         value_lanes[0] = value_0;
         value_lanes[1] = value_1;
@@ -86,11 +86,11 @@ static void round_to_halves(
             ((int*)result_lanes)[l] = result_2;
         }
         result = result_lanes[0];
-        store_float16_3(&halves[i], result);
+        store_float16(&halves[i], result);
         vint result_2 = splat_vint(0);
         const double* at_2 = &x[i];
-        const vdouble value_0_2 = load_float64_3(at_2);
-        const vdouble value_1_2 = load_float64_3(&at_2[LANES / 2]);
+        const vdouble value_0_2 = load_float64(at_2);
+        const vdouble value_1_2 = load_float64(&at_2[LANES / 2]);
         vdouble value_lanes_2[2];
         value_lanes_2[0] = value_0_2;
         value_lanes_2[1] = value_1_2;
@@ -104,9 +104,8 @@ static void round_to_halves(
             ((int*)result_lanes_2)[l] = result_3;
         }
         result_2 = result_lanes_2[0];
-        store_bfloat16_3(&brains[i], result_2);
-        store_uint16_3(&bits[i],
-            (load_float16_3(&halves[i]) & 65535) ^ (load_bfloat16_3(&brains[i]) & 65535));
+        store_bfloat16(&brains[i], result_2);
+        store_uint16(&bits[i], load_float16(&halves[i]) ^ load_bfloat16(&brains[i]));
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int lane = count - left;
@@ -153,8 +152,7 @@ static void round_to_halves(
         result_2 = result_lanes_2[0];
         store_bfloat16_masked(&brains[i], result_2, active);
         store_uint16_masked(&bits[i],
-            (load_float16_masked(&halves[i], active) & 65535)
-                ^ (load_bfloat16_masked(&brains[i], active) & 65535),
+            load_float16_masked(&halves[i], active) ^ load_bfloat16_masked(&brains[i], active),
             active);
     }
 }

@@ -8,13 +8,28 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
 #else
     return false;
 #endif
+}
+
+// C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
+static inline long long float64_to_int64(double a)
+{
+    const double held =
+        ((a > -9.223372036854776e+18) & (a < 9.223372036854776e+18)) ? a : -9.223372036854776e+18;
+    return (long long)(a * a < 1 ? 0 : held);
+}
+
+// C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
+static inline int float32_to_int32(float a)
+{
+    const float held = ((a > -2.1474836e+09f) & (a < 2.1474836e+09f)) ? a : -2.1474836e+09f;
+    return (int)(a * a < 1 ? 0 : held);
 }
 
 static inline int bitcast_float32_int32(float a)
@@ -30,9 +45,9 @@ static inline void ceil_div_lanes(vlong a_0, vlong a_1, vlong* result_0, vlong* 
     const vlong quotient_1 = a_1 / 3LL;
     const vint value =
         (pack_vlong_vint((vlong)(a_0 < 0LL), (vlong)(a_1 < 0LL)) & 1) == (int)(3 < 0);
-    const vlong result_0_2 = select_vlong_2((vlong)(a_0 % 3LL != 0LL) & widen_vint_vlong_0(value),
+    const vlong result_0_2 = select_vlong((vlong)(a_0 % 3LL != 0LL) & widen_vint_vlong_0(value),
         quotient_0 + 1LL, quotient_0);
-    const vlong result_1_2 = select_vlong_2((vlong)(a_1 % 3LL != 0LL) & widen_vint_vlong_1(value),
+    const vlong result_1_2 = select_vlong((vlong)(a_1 % 3LL != 0LL) & widen_vint_vlong_1(value),
         quotient_1 + 1LL, quotient_1);
     *result_0 = result_0_2;
     *result_1 = result_1_2;
@@ -47,7 +62,7 @@ static inline bool rarely(bool condition)
 static inline vfloat fmod_float32_lanes(vfloat x, float y, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -147,45 +162,25 @@ static void rounding(
         const int i = first + lane;
         const vfloat v = load_float32(&x[i]);
         const vfloat value = floor_vfloat(v);
-        const vfloat value_2 = select_vfloat((value >= -splat_vfloat(9.223372e+18f))
-                & (value < 9.223372e+18f),
-            value, -splat_vfloat(9.223372e+18f));
-        store_int32_3(&whole[i],
-            pack_vlong_vint(widen_vfloat_vlong_0(value_2) >> 1LL,
-                widen_vfloat_vlong_1(value_2) >> 1LL));
-        const vfloat value_3 = ceil_vfloat(v);
-        store_int32_3(&whole[whole_shape1 + i],
-            __builtin_convertvector(select_vfloat((value_3 >= -splat_vfloat(2.1474836e+09f))
-                        & (value_3 < 2.1474836e+09f),
-                    value_3, -splat_vfloat(2.1474836e+09f)),
-                vint));
+        store_int32(&whole[i],
+            pack_vlong_vint(truncate_vdouble_vlong(widen_vfloat_vdouble_0(value)) >> 1LL,
+                truncate_vdouble_vlong(widen_vfloat_vdouble_1(value)) >> 1LL));
+        store_int32(&whole[whole_shape1 + i], truncate_vfloat_vint(ceil_vfloat(v)));
         // halves go to the even side
-        const vfloat value_4 = rint_vfloat(v);
-        store_int32_3(&whole[2 * whole_shape1 + i],
-            __builtin_convertvector(select_vfloat((value_4 >= -splat_vfloat(2.1474836e+09f))
-                        & (value_4 < 2.1474836e+09f),
-                    value_4, -splat_vfloat(2.1474836e+09f)),
-                vint));
-        store_int32_3(&whole[3 * whole_shape1 + i],
-            __builtin_convertvector(select_vfloat((v >= -splat_vfloat(2.1474836e+09f))
-                        & (v < 2.1474836e+09f),
-                    v, -splat_vfloat(2.1474836e+09f)),
-                vint));
-        const vfloat value_5 = select_vfloat((v >= -splat_vfloat(9.223372e+18f))
-                & (v < 9.223372e+18f),
-            v, -splat_vfloat(9.223372e+18f));
+        store_int32(&whole[2 * whole_shape1 + i], truncate_vfloat_vint(rint_vfloat(v)));
+        store_int32(&whole[3 * whole_shape1 + i], truncate_vfloat_vint(v));
         vlong result_0 = splat_vlong(0);
         vlong result_1 = splat_vlong(0);
-        ceil_div_lanes(widen_vfloat_vlong_0(value_5), widen_vfloat_vlong_1(value_5), &result_0,
-            &result_1);
-        store_int32_3(&whole[4 * whole_shape1 + i], pack_vlong_vint(result_0, result_1));
-        store_float32_3(&real[i], floor_vfloat(v) / 2.0f + ceil_vfloat(v));
-        store_float32_3(&real[real_shape1 + i], rint_vfloat(v) + trunc_vfloat(v));
-        store_float32_3(&real[2 * real_shape1 + i], fmod_float32_lanes(v, 1.5f, splat_vint(-1)));
-        store_float32_3(&real[3 * real_shape1 + i],
+        ceil_div_lanes(truncate_vdouble_vlong(widen_vfloat_vdouble_0(v)),
+            truncate_vdouble_vlong(widen_vfloat_vdouble_1(v)), &result_0, &result_1);
+        store_int32(&whole[4 * whole_shape1 + i], pack_vlong_vint(result_0, result_1));
+        store_float32(&real[i], floor_vfloat(v) / 2.0f + ceil_vfloat(v));
+        store_float32(&real[real_shape1 + i], rint_vfloat(v) + trunc_vfloat(v));
+        store_float32(&real[2 * real_shape1 + i], fmod_float32_lanes(v, 1.5f, splat_vint(-1)));
+        store_float32(&real[3 * real_shape1 + i],
             (vfloat)((bitcast_float32_int32(2.0f) & 2147483647) | ((vint)v & (-2147483647 - 1)))
                 + sign_lanes(v));
-        store_float32_3(&real[4 * real_shape1 + i],
+        store_float32(&real[4 * real_shape1 + i],
             ldexp_float32_lanes((vfloat)((vint)v & 2147483647), (i + iota_vint()) % 5,
                 splat_vint(-1)));
     }
@@ -195,41 +190,19 @@ static void rounding(
         const int i = first + lane;
         const vfloat v = load_float32_masked(&x[i], active);
         const vfloat value = floor_vfloat(v);
-        const vfloat value_2 = select_vfloat((value >= -splat_vfloat(9.223372e+18f))
-                & (value < 9.223372e+18f),
-            value, -splat_vfloat(9.223372e+18f));
         store_int32_masked(&whole[i],
-            pack_vlong_vint(widen_vfloat_vlong_0(value_2) >> 1LL,
-                widen_vfloat_vlong_1(value_2) >> 1LL),
+            pack_vlong_vint(truncate_vdouble_vlong(widen_vfloat_vdouble_0(value)) >> 1LL,
+                truncate_vdouble_vlong(widen_vfloat_vdouble_1(value)) >> 1LL),
             active);
-        const vfloat value_3 = ceil_vfloat(v);
-        store_int32_masked(&whole[whole_shape1 + i],
-            __builtin_convertvector(select_vfloat((value_3 >= -splat_vfloat(2.1474836e+09f))
-                        & (value_3 < 2.1474836e+09f),
-                    value_3, -splat_vfloat(2.1474836e+09f)),
-                vint),
-            active);
+        store_int32_masked(&whole[whole_shape1 + i], truncate_vfloat_vint(ceil_vfloat(v)), active);
         // halves go to the even side
-        const vfloat value_4 = rint_vfloat(v);
-        store_int32_masked(&whole[2 * whole_shape1 + i],
-            __builtin_convertvector(select_vfloat((value_4 >= -splat_vfloat(2.1474836e+09f))
-                        & (value_4 < 2.1474836e+09f),
-                    value_4, -splat_vfloat(2.1474836e+09f)),
-                vint),
+        store_int32_masked(&whole[2 * whole_shape1 + i], truncate_vfloat_vint(rint_vfloat(v)),
             active);
-        store_int32_masked(&whole[3 * whole_shape1 + i],
-            __builtin_convertvector(select_vfloat((v >= -splat_vfloat(2.1474836e+09f))
-                        & (v < 2.1474836e+09f),
-                    v, -splat_vfloat(2.1474836e+09f)),
-                vint),
-            active);
-        const vfloat value_5 = select_vfloat((v >= -splat_vfloat(9.223372e+18f))
-                & (v < 9.223372e+18f),
-            v, -splat_vfloat(9.223372e+18f));
+        store_int32_masked(&whole[3 * whole_shape1 + i], truncate_vfloat_vint(v), active);
         vlong result_0 = splat_vlong(0);
         vlong result_1 = splat_vlong(0);
-        ceil_div_lanes(widen_vfloat_vlong_0(value_5), widen_vfloat_vlong_1(value_5), &result_0,
-            &result_1);
+        ceil_div_lanes(truncate_vdouble_vlong(widen_vfloat_vdouble_0(v)),
+            truncate_vdouble_vlong(widen_vfloat_vdouble_1(v)), &result_0, &result_1);
         store_int32_masked(&whole[4 * whole_shape1 + i], pack_vlong_vint(result_0, result_1),
             active);
         store_float32_masked(&real[i], floor_vfloat(v) / 2.0f + ceil_vfloat(v), active);

@@ -50,29 +50,29 @@ static void row_argmax(
             const vint mask_1 = score_1 > best_1;
             const vint mask_2 = score_2 > best_2;
             const vint mask_3 = score_3 > best_3;
-            label_0 = select_vint_2(mask_0, splat_vint(j), label_0);
-            label_1 = select_vint_2(mask_1, splat_vint(j), label_1);
-            label_2 = select_vint_2(mask_2, splat_vint(j), label_2);
-            label_3 = select_vint_2(mask_3, splat_vint(j), label_3);
-            best_0 = select_vfloat_2(mask_0, score_0, best_0);
-            best_1 = select_vfloat_2(mask_1, score_1, best_1);
-            best_2 = select_vfloat_2(mask_2, score_2, best_2);
-            best_3 = select_vfloat_2(mask_3, score_3, best_3);
+            label_0 = select_vint(mask_0, splat_vint(j), label_0);
+            label_1 = select_vint(mask_1, splat_vint(j), label_1);
+            label_2 = select_vint(mask_2, splat_vint(j), label_2);
+            label_3 = select_vint(mask_3, splat_vint(j), label_3);
+            best_0 = select_vfloat(mask_0, score_0, best_0);
+            best_1 = select_vfloat(mask_1, score_1, best_1);
+            best_2 = select_vfloat(mask_2, score_2, best_2);
+            best_3 = select_vfloat(mask_3, score_3, best_3);
         }
         long long* at = &labels[i];
-        store_int64_3(at, widen_vint_vlong_0(label_0));
-        store_int64_3(&at[LANES / 2], widen_vint_vlong_1(label_0));
-        store_int64_3(&at[LANES], widen_vint_vlong_0(label_1));
-        store_int64_3(&at[3 * LANES / 2], widen_vint_vlong_1(label_1));
-        store_int64_3(&at[2 * LANES], widen_vint_vlong_0(label_2));
-        store_int64_3(&at[5 * LANES / 2], widen_vint_vlong_1(label_2));
-        store_int64_3(&at[3 * LANES], widen_vint_vlong_0(label_3));
-        store_int64_3(&at[7 * LANES / 2], widen_vint_vlong_1(label_3));
+        store_int64(at, widen_vint_vlong_0(label_0));
+        store_int64(&at[LANES / 2], widen_vint_vlong_1(label_0));
+        store_int64(&at[LANES], widen_vint_vlong_0(label_1));
+        store_int64(&at[3 * LANES / 2], widen_vint_vlong_1(label_1));
+        store_int64(&at[2 * LANES], widen_vint_vlong_0(label_2));
+        store_int64(&at[5 * LANES / 2], widen_vint_vlong_1(label_2));
+        store_int64(&at[3 * LANES], widen_vint_vlong_0(label_3));
+        store_int64(&at[7 * LANES / 2], widen_vint_vlong_1(label_3));
         float* at_2 = &best_scores[i];
-        store_float32_3(at_2, best_0);
-        store_float32_3(&at_2[LANES], best_1);
-        store_float32_3(&at_2[2 * LANES], best_2);
-        store_float32_3(&at_2[3 * LANES], best_3);
+        store_float32(at_2, best_0);
+        store_float32(&at_2[LANES], best_1);
+        store_float32(&at_2[2 * LANES], best_2);
+        store_float32(&at_2[3 * LANES], best_3);
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int lane = count - left;
@@ -91,8 +91,8 @@ static void row_argmax(
             }
             const vfloat score = tile[column];
             const vint mask = active & (score > best);
-            label = select_vint_2(mask, splat_vint(j), label);
-            best = select_vfloat_2(mask, score, best);
+            label = select_vint(mask, splat_vint(j), label);
+            best = select_vfloat(mask, score, best);
         }
         long long* at = &labels[i];
         store_int64_masked(at, widen_vint_vlong_0(label), widen_vint_vlong_0(active));

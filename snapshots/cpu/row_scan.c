@@ -33,13 +33,18 @@ static void row_scan(
             const int lid = lane;
             const int col = start + lid;
             vint chosen = splat_vint(0);
-            const vint holds = col + iota_vint() < x_shape1;
-            const vint mask = holds;
-            if (any_vint(mask)) {
-                chosen = load_int32_masked(&x[row * x_shape1 + col], mask);
+            if (col < x_shape1 && col + (LANES - 1) < x_shape1 && col < col + (LANES - 1)) {
+                chosen = load_int32(&x[row * x_shape1 + col]);
+            } else {
+                const vint holds = col + iota_vint() < x_shape1;
+                const vint mask = holds;
+                if (any_vint(mask)) {
+                    chosen = select_vint(mask, load_int32_masked(&x[row * x_shape1 + col], mask),
+                        chosen);
+                }
+                const vint mask_2 = ~holds;
+                chosen = select_vint(mask_2, splat_vint(0), chosen);
             }
-            const vint mask_2 = ~holds;
-            chosen = select_vint(mask_2, splat_vint(0), chosen);
             store_int32(&source[lid], chosen);
         }
         for (int left = 24 - split; left > 0; left -= LANES) {
@@ -66,13 +71,18 @@ static void row_scan(
             for (int lane = 0; lane < split_2; lane += LANES) {
                 const int lid = lane;
                 vint chosen = splat_vint(0);
-                const vint holds = lid + iota_vint() >= offset;
-                const vint mask = holds;
-                if (any_vint(mask)) {
-                    chosen = load_int32_masked(&source[lid - offset], mask);
+                if (lid >= offset && lid + (LANES - 1) >= offset && lid < lid + (LANES - 1)) {
+                    chosen = load_int32(&source[lid - offset]);
+                } else {
+                    const vint holds = lid + iota_vint() >= offset;
+                    const vint mask = holds;
+                    if (any_vint(mask)) {
+                        chosen = select_vint(mask, load_int32_masked(&source[lid - offset], mask),
+                            chosen);
+                    }
+                    const vint mask_2 = ~holds;
+                    chosen = select_vint(mask_2, splat_vint(0), chosen);
                 }
-                const vint mask_2 = ~holds;
-                chosen = select_vint(mask_2, splat_vint(0), chosen);
                 store_int32(&target[lid], load_int32(&source[lid]) + chosen);
             }
             for (int left = 24 - split_2; left > 0; left -= LANES) {
@@ -104,10 +114,14 @@ static void row_scan(
         for (int lane = 0; lane < split_2; lane += LANES) {
             const int lid = lane;
             const int col = start + lid;
-            const vint mask = col + iota_vint() < x_shape1;
-            if (any_vint(mask)) {
-                store_int32_masked(&out[row * out_shape1 + col],
-                    carry + load_int32_masked(&source[lid], mask), mask);
+            if (col < x_shape1 && col + (LANES - 1) < x_shape1 && col < col + (LANES - 1)) {
+                store_int32(&out[row * out_shape1 + col], carry + load_int32(&source[lid]));
+            } else {
+                const vint mask = col + iota_vint() < x_shape1;
+                if (any_vint(mask)) {
+                    store_int32_masked(&out[row * out_shape1 + col],
+                        carry + load_int32_masked(&source[lid], mask), mask);
+                }
             }
         }
         for (int left = 24 - split_2; left > 0; left -= LANES) {

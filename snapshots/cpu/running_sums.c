@@ -47,13 +47,18 @@ static void running_sums(
             const int j = start + lid;
             const int local_id = lane;
             vint tmp_chosen = splat_vint(0);
-            const vint holds = j + iota_vint() < x_shape1;
-            const vint mask = holds;
-            if (any_vint(mask)) {
-                tmp_chosen = load_int32_masked(&x[row * x_shape1 + j], mask);
+            if (j < x_shape1 && j + (LANES - 1) < x_shape1 && j < j + (LANES - 1)) {
+                tmp_chosen = load_int32(&x[row * x_shape1 + j]);
+            } else {
+                const vint holds = j + iota_vint() < x_shape1;
+                const vint mask = holds;
+                if (any_vint(mask)) {
+                    tmp_chosen = select_vint(mask, load_int32_masked(&x[row * x_shape1 + j], mask),
+                        tmp_chosen);
+                }
+                const vint mask_2 = ~holds;
+                tmp_chosen = select_vint(mask_2, splat_vint(0), tmp_chosen);
             }
-            const vint mask_2 = ~holds;
-            tmp_chosen = select_vint(mask_2, splat_vint(0), tmp_chosen);
             store_int32(&((int*)v_2)[lane], tmp_chosen);
             // group_scan_add, inlined
             // scan_runs, inlined
@@ -80,7 +85,7 @@ static void running_sums(
                 load_int32_masked(&((int*)v_2)[lane], active), active);
         }
         // barrier
-        if (0 >= 0 && 0 < 70) {
+        if (0 <= 0 && 0 < 70) {
             int total = scratch[0];
             for (int k = 1; k < 70 /* min(first + run, items) */; ++k) {
                 total += scratch[k];
@@ -94,13 +99,10 @@ static void running_sums(
             const int i = local_id;
             store_int32(&((int*)v)[lane], load_int32(&((int*)scratch)[i]));
         }
-        for (int left = 70 - split_2; left > 0; left -= LANES) {
-            const int lane = 70 - left;
-            const vint active = iota_vint() < left;
+        for (int lane = split_2; lane < 70; ++lane) {
             const int local_id = lane;
             const int i = local_id;
-            store_int32_masked(&((int*)v)[lane], load_int32_masked(&((int*)scratch)[i], active),
-                active);
+            v[lane] = scratch[i];
         }
         // barrier
         const int split_3 = 70 - (70 & (LANES - 1));
@@ -126,7 +128,7 @@ static void running_sums(
                 load_int32_masked(&((int*)v_2)[lane], active), active);
         }
         // barrier
-        if (0 >= 0 && 0 < 70) {
+        if (0 <= 0 && 0 < 70) {
             int total = scratch[0];
             for (int k = 1; k < 70 /* min(first + run, items) */; ++k) {
                 total += scratch[k];
@@ -172,19 +174,25 @@ static void running_sums(
             const int j = start + lid;
             const int local_id_3 = lane;
             const vint before = load_int32(&((int*)init)[lane]);
-            const vint mask = j + iota_vint() < x_shape1;
-            if (any_vint(mask)) {
-                store_int32_masked(&inclusive[row * inclusive_shape1 + j],
-                    load_int32_masked(&((int*)upto)[lane], mask), mask);
-                store_int32_masked(&exclusive[row * exclusive_shape1 + j], before, mask);
+            if (j < x_shape1 && j + (LANES - 1) < x_shape1 && j < j + (LANES - 1)) {
+                store_int32(&inclusive[row * inclusive_shape1 + j],
+                    load_int32(&((int*)upto)[lane]));
+                store_int32(&exclusive[row * exclusive_shape1 + j], before);
+            } else {
+                const vint mask = j + iota_vint() < x_shape1;
+                if (any_vint(mask)) {
+                    store_int32_masked(&inclusive[row * inclusive_shape1 + j],
+                        load_int32_masked(&((int*)upto)[lane], mask), mask);
+                    store_int32_masked(&exclusive[row * exclusive_shape1 + j], before, mask);
+                }
             }
             // group_broadcast, inlined
-            const vint mask_2 = local_id_3 + iota_vint() == 69;
-            if (any_vint(mask_2)) {
-                const vint value = load_int32_masked(&((int*)upto)[lane], mask_2);
+            const vint mask = local_id_3 + iota_vint() == 69;
+            if (any_vint(mask)) {
+                const vint value = load_int32_masked(&((int*)upto)[lane], mask);
                 vint value_lanes[1];
                 value_lanes[0] = value;
-                unsigned long long active = bits_vint(mask_2);
+                unsigned long long active = bits_vint(mask);
                 while (active != 0u) {
                     const int l = __builtin_ctzll(active);
                     active &= active - 1u;

@@ -59,7 +59,7 @@ static void shuffles(
     }
     for (int left = 70 - split; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 70 + lane;
         const int position = lane;
         store_float32_masked(&((float*)v)[lane], load_float32_masked(&x[i], active), active);
@@ -84,37 +84,37 @@ static void shuffles(
             const int position = lane;
             const vuint source_3 = (vuint)load_int32(&((int*)wanted)[lane]);
             vfloat chosen = splat_vfloat(0.0f);
-            const vint holds = source_3
-                < (vuint)min_vint(70 - (position + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds =
+                source_3 < (vuint)min_vint(70 - (position + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
                 chosen =
-                    gather_float32_2((float*)lanes_float32, mask, quotient * 32 + (vint)source_3);
+                    gather_float32((float*)lanes_float32, mask, quotient * 32 + (vint)source_3);
             }
             const vint mask_2 = ~holds;
             if (any_vint(mask_2)) {
-                chosen = select_vfloat_2(mask_2, load_float32_masked(&((float*)v)[lane], mask_2),
-                    chosen);
+                chosen =
+                    select_vfloat(mask_2, load_float32_masked(&((float*)v)[lane], mask_2), chosen);
             }
             store_float32(&((float*)moved)[lane], chosen);
         }
         for (int left = end - split_2; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position = lane;
             const vuint source_3 = (vuint)load_int32_masked(&((int*)wanted)[lane], active);
             vfloat chosen = splat_vfloat(0.0f);
-            const vint holds = source_3
-                < (vuint)min_vint(70 - (position + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds =
+                source_3 < (vuint)min_vint(70 - (position + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
                 chosen =
-                    gather_float32_2((float*)lanes_float32, mask, quotient * 32 + (vint)source_3);
+                    gather_float32((float*)lanes_float32, mask, quotient * 32 + (vint)source_3);
             }
             const vint mask_2 = active & ~holds;
             if (any_vint(mask_2)) {
-                chosen = select_vfloat_2(mask_2, load_float32_masked(&((float*)v)[lane], mask_2),
-                    chosen);
+                chosen =
+                    select_vfloat(mask_2, load_float32_masked(&((float*)v)[lane], mask_2), chosen);
             }
             store_float32_masked(&((float*)moved)[lane], chosen, active);
         }
@@ -132,7 +132,7 @@ static void shuffles(
     }
     for (int left = 70 - split_2; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 70 + lane;
         const int position_2 = lane;
         const vfloat shuffled = load_float32_masked(&((float*)moved)[lane], active);
@@ -158,8 +158,8 @@ static void shuffles(
             const int position_2 = lane;
             const unsigned source = (unsigned)(position_2 + offset) - 3u;
             vfloat chosen = splat_vfloat(0.0f);
-            const vint holds = source + iota_vuint_2()
-                < (vuint)min_vint(70 - (position_2 + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds = source + iota_vuint()
+                < (vuint)min_vint(70 - (position_2 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
                 chosen = load_float32_masked(&((float*)lanes_float32)[quotient * 32 + (int)source],
@@ -167,19 +167,19 @@ static void shuffles(
             }
             const vint mask_2 = ~holds;
             if (any_vint(mask_2)) {
-                chosen = select_vfloat_2(mask_2, load_float32_masked(&((float*)v)[lane], mask_2),
-                    chosen);
+                chosen =
+                    select_vfloat(mask_2, load_float32_masked(&((float*)v)[lane], mask_2), chosen);
             }
             store_float32(&((float*)moved_2)[lane], chosen);
         }
         for (int left = end - split_3; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_2 = lane;
             const unsigned source = (unsigned)(position_2 + offset) - 3u;
             vfloat chosen = splat_vfloat(0.0f);
-            const vint holds = source + iota_vuint_2()
-                < (vuint)min_vint(70 - (position_2 + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds = source + iota_vuint()
+                < (vuint)min_vint(70 - (position_2 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
                 chosen = load_float32_masked(&((float*)lanes_float32)[quotient * 32 + (int)source],
@@ -187,8 +187,8 @@ static void shuffles(
             }
             const vint mask_2 = active & ~holds;
             if (any_vint(mask_2)) {
-                chosen = select_vfloat_2(mask_2, load_float32_masked(&((float*)v)[lane], mask_2),
-                    chosen);
+                chosen =
+                    select_vfloat(mask_2, load_float32_masked(&((float*)v)[lane], mask_2), chosen);
             }
             store_float32_masked(&((float*)moved_2)[lane], chosen, active);
         }
@@ -206,7 +206,7 @@ static void shuffles(
     }
     for (int left = 70 - split_3; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 70 + lane;
         const int position_3 = lane;
         const vfloat shuffled = load_float32_masked(&((float*)moved_2)[lane], active);
@@ -232,8 +232,8 @@ static void shuffles(
             const int position_3 = lane;
             const unsigned source_2 = (unsigned)(position_3 + offset) + 5u;
             vfloat chosen = splat_vfloat(0.0f);
-            const vint holds = source_2 + iota_vuint_2()
-                < (vuint)min_vint(70 - (position_3 + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds = source_2 + iota_vuint()
+                < (vuint)min_vint(70 - (position_3 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
                 chosen = load_float32_masked(&((float*)lanes_float32)[quotient * 32
@@ -242,19 +242,19 @@ static void shuffles(
             }
             const vint mask_2 = ~holds;
             if (any_vint(mask_2)) {
-                chosen = select_vfloat_2(mask_2, load_float32_masked(&((float*)v)[lane], mask_2),
-                    chosen);
+                chosen =
+                    select_vfloat(mask_2, load_float32_masked(&((float*)v)[lane], mask_2), chosen);
             }
             store_float32(&((float*)moved_3)[lane], chosen);
         }
         for (int left = end - split_4; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_3 = lane;
             const unsigned source_2 = (unsigned)(position_3 + offset) + 5u;
             vfloat chosen = splat_vfloat(0.0f);
-            const vint holds = source_2 + iota_vuint_2()
-                < (vuint)min_vint(70 - (position_3 + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds = source_2 + iota_vuint()
+                < (vuint)min_vint(70 - (position_3 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
                 chosen = load_float32_masked(&((float*)lanes_float32)[quotient * 32
@@ -263,8 +263,8 @@ static void shuffles(
             }
             const vint mask_2 = active & ~holds;
             if (any_vint(mask_2)) {
-                chosen = select_vfloat_2(mask_2, load_float32_masked(&((float*)v)[lane], mask_2),
-                    chosen);
+                chosen =
+                    select_vfloat(mask_2, load_float32_masked(&((float*)v)[lane], mask_2), chosen);
             }
             store_float32_masked(&((float*)moved_3)[lane], chosen, active);
         }
@@ -282,7 +282,7 @@ static void shuffles(
     }
     for (int left = 70 - split_4; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 70 + lane;
         const int position_4 = lane;
         const vfloat shuffled = load_float32_masked(&((float*)moved_3)[lane], active);
@@ -306,39 +306,39 @@ static void shuffles(
         const int split_5 = end - ((end - start_4) & (LANES - 1));
         for (int lane = start_4; lane < split_5; lane += LANES) {
             const int position_4 = lane;
-            const vuint source_3 = ((unsigned)(position_4 + offset) + iota_vuint_2()) ^ 9u;
+            const vuint source_3 = ((unsigned)(position_4 + offset) + iota_vuint()) ^ 9u;
             vfloat chosen = splat_vfloat(0.0f);
             const vint holds = source_3
-                < (vuint)min_vint(70 - (position_4 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                < (vuint)min_vint(70 - (position_4 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
                 chosen =
-                    gather_float32_2((float*)lanes_float32, mask, quotient * 32 + (vint)source_3);
+                    gather_float32((float*)lanes_float32, mask, quotient * 32 + (vint)source_3);
             }
             const vint mask_2 = ~holds;
             if (any_vint(mask_2)) {
-                chosen = select_vfloat_2(mask_2, load_float32_masked(&((float*)v)[lane], mask_2),
-                    chosen);
+                chosen =
+                    select_vfloat(mask_2, load_float32_masked(&((float*)v)[lane], mask_2), chosen);
             }
             store_float32(&((float*)moved_4)[lane], chosen);
         }
         for (int left = end - split_5; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_4 = lane;
-            const vuint source_3 = ((unsigned)(position_4 + offset) + iota_vuint_2()) ^ 9u;
+            const vuint source_3 = ((unsigned)(position_4 + offset) + iota_vuint()) ^ 9u;
             vfloat chosen = splat_vfloat(0.0f);
             const vint holds = source_3
-                < (vuint)min_vint(70 - (position_4 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                < (vuint)min_vint(70 - (position_4 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
                 chosen =
-                    gather_float32_2((float*)lanes_float32, mask, quotient * 32 + (vint)source_3);
+                    gather_float32((float*)lanes_float32, mask, quotient * 32 + (vint)source_3);
             }
             const vint mask_2 = active & ~holds;
             if (any_vint(mask_2)) {
-                chosen = select_vfloat_2(mask_2, load_float32_masked(&((float*)v)[lane], mask_2),
-                    chosen);
+                chosen =
+                    select_vfloat(mask_2, load_float32_masked(&((float*)v)[lane], mask_2), chosen);
             }
             store_float32_masked(&((float*)moved_4)[lane], chosen, active);
         }
@@ -349,7 +349,7 @@ static void shuffles(
     for (int lane = 0; lane < split_5; lane += LANES) {
         const int i = group * 70 + lane;
         const int position_5 = lane;
-        const vint value_2 = (((i + iota_vint_2()) % 100) << 24) >> 24;
+        const vint value_2 = (((i + iota_vint()) % 100) << 24) >> 24;
         const vfloat shuffled = load_float32(&((float*)moved_4)[lane]);
         store_float32(&out[3 * out_shape1 + i], shuffled);
         // A tuple moves as a whole, whatever the types of its items.
@@ -358,10 +358,10 @@ static void shuffles(
     }
     for (int left = 70 - split_5; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 70 + lane;
         const int position_5 = lane;
-        const vint value_2 = (((i + iota_vint_2()) % 100) << 24) >> 24;
+        const vint value_2 = (((i + iota_vint()) % 100) << 24) >> 24;
         const vfloat shuffled = load_float32_masked(&((float*)moved_4)[lane], active);
         store_float32_masked(&out[3 * out_shape1 + i], shuffled, active);
         // A tuple moves as a whole, whatever the types of its items.
@@ -383,38 +383,38 @@ static void shuffles(
         const int split_6 = end - ((end - start_5) & (LANES - 1));
         for (int lane = start_5; lane < split_6; lane += LANES) {
             const int position_5 = lane;
-            const vuint source_3 = ((unsigned)(position_5 + offset) + iota_vuint_2()) ^ 1u;
+            const vuint source_3 = ((unsigned)(position_5 + offset) + iota_vuint()) ^ 1u;
             const int i = group * 70 + lane;
-            const vint value_2 = (((i + iota_vint_2()) % 100) << 24) >> 24;
+            const vint value_2 = (((i + iota_vint()) % 100) << 24) >> 24;
             vint chosen = splat_vint(0);
             const vint holds = source_3
-                < (vuint)min_vint(70 - (position_5 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                < (vuint)min_vint(70 - (position_5 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
                 chosen =
-                    gather_int8_2((signed char*)lanes_int8, mask, quotient * 32 + (vint)source_3);
+                    gather_int8((signed char*)lanes_int8, mask, quotient * 32 + (vint)source_3);
             }
             const vint mask_2 = ~holds;
-            chosen = select_vint_2(mask_2, value_2, chosen);
+            chosen = select_vint(mask_2, value_2, chosen);
             store_int8(&((signed char*)moved_5)[lane], chosen);
         }
         for (int left = end - split_6; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_5 = lane;
-            const vuint source_3 = ((unsigned)(position_5 + offset) + iota_vuint_2()) ^ 1u;
+            const vuint source_3 = ((unsigned)(position_5 + offset) + iota_vuint()) ^ 1u;
             const int i = group * 70 + lane;
-            const vint value_2 = (((i + iota_vint_2()) % 100) << 24) >> 24;
+            const vint value_2 = (((i + iota_vint()) % 100) << 24) >> 24;
             vint chosen = splat_vint(0);
             const vint holds = source_3
-                < (vuint)min_vint(70 - (position_5 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                < (vuint)min_vint(70 - (position_5 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
                 chosen =
-                    gather_int8_2((signed char*)lanes_int8, mask, quotient * 32 + (vint)source_3);
+                    gather_int8((signed char*)lanes_int8, mask, quotient * 32 + (vint)source_3);
             }
             const vint mask_2 = active & ~holds;
-            chosen = select_vint_2(mask_2, value_2, chosen);
+            chosen = select_vint(mask_2, value_2, chosen);
             store_int8_masked(&((signed char*)moved_5)[lane], chosen, active);
         }
         start_5 = end;
@@ -431,7 +431,7 @@ static void shuffles(
     }
     for (int left = 70 - split_6; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int position_6 = lane;
         store_int8_masked(&((signed char*)small)[lane],
             load_int8_masked(&((signed char*)moved_5)[lane], active), active);
@@ -456,40 +456,40 @@ static void shuffles(
         const int split_7 = end - ((end - start_6) & (LANES - 1));
         for (int lane = start_6; lane < split_7; lane += LANES) {
             const int position_6 = lane;
-            const vuint source_3 = ((unsigned)(position_6 + offset) + iota_vuint_2()) ^ 1u;
+            const vuint source_3 = ((unsigned)(position_6 + offset) + iota_vuint()) ^ 1u;
             vint chosen = splat_vint(0);
             const vint holds = source_3
-                < (vuint)min_vint(70 - (position_6 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                < (vuint)min_vint(70 - (position_6 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
-                chosen = gather_uint8_2((unsigned char*)lanes_bool, mask,
+                chosen = gather_uint8((unsigned char*)lanes_bool, mask,
                         quotient * 32 + (vint)source_3)
                     != 0;
             }
             const vint mask_2 = ~holds;
             if (any_vint(mask_2)) {
-                chosen = select_vint_2(mask_2,
+                chosen = select_vint(mask_2,
                     load_uint8_masked(&((unsigned char*)value)[lane], mask_2) != 0, chosen);
             }
             store_uint8(&((unsigned char*)moved_6)[lane], chosen & 1);
         }
         for (int left = end - split_7; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_6 = lane;
-            const vuint source_3 = ((unsigned)(position_6 + offset) + iota_vuint_2()) ^ 1u;
+            const vuint source_3 = ((unsigned)(position_6 + offset) + iota_vuint()) ^ 1u;
             vint chosen = splat_vint(0);
             const vint holds = source_3
-                < (vuint)min_vint(70 - (position_6 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                < (vuint)min_vint(70 - (position_6 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
-                chosen = gather_uint8_2((unsigned char*)lanes_bool, mask,
+                chosen = gather_uint8((unsigned char*)lanes_bool, mask,
                         quotient * 32 + (vint)source_3)
                     != 0;
             }
             const vint mask_2 = active & ~holds;
             if (any_vint(mask_2)) {
-                chosen = select_vint_2(mask_2,
+                chosen = select_vint(mask_2,
                     load_uint8_masked(&((unsigned char*)value)[lane], mask_2) != 0, chosen);
             }
             store_uint8_masked(&((unsigned char*)moved_6)[lane], chosen & 1, active);
@@ -509,14 +509,14 @@ static void shuffles(
         }
         const vint mask_2 = ~holds;
         if (any_vint(mask_2)) {
-            chosen = select_vint_2(mask_2, load_int8_masked(&((signed char*)small)[lane], mask_2),
-                chosen);
+            chosen =
+                select_vint(mask_2, load_int8_masked(&((signed char*)small)[lane], mask_2), chosen);
         }
         store_float32(&out[4 * out_shape1 + i], __builtin_convertvector(chosen, vfloat));
     }
     for (int left = 70 - split_7; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 70 + lane;
         const vint negative = load_uint8_masked(&((unsigned char*)moved_6)[lane], active) != 0;
         vint chosen = splat_vint(0);
@@ -527,8 +527,8 @@ static void shuffles(
         }
         const vint mask_2 = active & ~holds;
         if (any_vint(mask_2)) {
-            chosen = select_vint_2(mask_2, load_int8_masked(&((signed char*)small)[lane], mask_2),
-                chosen);
+            chosen =
+                select_vint(mask_2, load_int8_masked(&((signed char*)small)[lane], mask_2), chosen);
         }
         store_float32_masked(&out[4 * out_shape1 + i], __builtin_convertvector(chosen, vfloat),
             active);

@@ -65,7 +65,7 @@ static void shuffles(
     }
     for (int left = 70 - split; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 70 + lane;
         const int position = lane;
         const long long* at = &x[i];
@@ -102,22 +102,22 @@ static void shuffles(
             const vuint source_3 = (vuint)load_int32(&((int*)wanted)[lane]);
             vlong chosen_0 = splat_vlong(0);
             vlong chosen_1 = splat_vlong(0);
-            const vint holds = source_3
-                < (vuint)min_vint(70 - (position + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds =
+                source_3 < (vuint)min_vint(70 - (position + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
                 const vint tmp = quotient * 32 + (vint)source_3;
-                chosen_0 = gather_int64_2((long long*)lanes_int64, widen_vint_vlong_0(mask),
+                chosen_0 = gather_int64((long long*)lanes_int64, widen_vint_vlong_0(mask),
                     widen_vint_vlong_0(tmp));
-                chosen_1 = gather_int64_2((long long*)lanes_int64, widen_vint_vlong_1(mask),
+                chosen_1 = gather_int64((long long*)lanes_int64, widen_vint_vlong_1(mask),
                     widen_vint_vlong_1(tmp));
             }
             const vint mask_2 = ~holds;
             if (any_vint(mask_2)) {
                 long long* at = &((long long*)v)[lane];
-                chosen_0 = select_vlong_2(widen_vint_vlong_0(mask_2),
+                chosen_0 = select_vlong(widen_vint_vlong_0(mask_2),
                     load_int64_masked(at, widen_vint_vlong_0(mask_2)), chosen_0);
-                chosen_1 = select_vlong_2(widen_vint_vlong_1(mask_2),
+                chosen_1 = select_vlong(widen_vint_vlong_1(mask_2),
                     load_int64_masked(&at[LANES / 2], widen_vint_vlong_1(mask_2)), chosen_1);
             }
             long long* at = &((long long*)moved)[lane];
@@ -126,27 +126,27 @@ static void shuffles(
         }
         for (int left = end - split_2; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position = lane;
             const vuint source_3 = (vuint)load_int32_masked(&((int*)wanted)[lane], active);
             vlong chosen_0 = splat_vlong(0);
             vlong chosen_1 = splat_vlong(0);
-            const vint holds = source_3
-                < (vuint)min_vint(70 - (position + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds =
+                source_3 < (vuint)min_vint(70 - (position + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
                 const vint tmp = quotient * 32 + (vint)source_3;
-                chosen_0 = gather_int64_2((long long*)lanes_int64, widen_vint_vlong_0(mask),
+                chosen_0 = gather_int64((long long*)lanes_int64, widen_vint_vlong_0(mask),
                     widen_vint_vlong_0(tmp));
-                chosen_1 = gather_int64_2((long long*)lanes_int64, widen_vint_vlong_1(mask),
+                chosen_1 = gather_int64((long long*)lanes_int64, widen_vint_vlong_1(mask),
                     widen_vint_vlong_1(tmp));
             }
             const vint mask_2 = active & ~holds;
             if (any_vint(mask_2)) {
                 long long* at = &((long long*)v)[lane];
-                chosen_0 = select_vlong_2(widen_vint_vlong_0(mask_2),
+                chosen_0 = select_vlong(widen_vint_vlong_0(mask_2),
                     load_int64_masked(at, widen_vint_vlong_0(mask_2)), chosen_0);
-                chosen_1 = select_vlong_2(widen_vint_vlong_1(mask_2),
+                chosen_1 = select_vlong(widen_vint_vlong_1(mask_2),
                     load_int64_masked(&at[LANES / 2], widen_vint_vlong_1(mask_2)), chosen_1);
             }
             long long* at = &((long long*)moved)[lane];
@@ -174,7 +174,7 @@ static void shuffles(
     }
     for (int left = 70 - split_2; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 70 + lane;
         const int position_2 = lane;
         long long* at = &((long long*)moved)[lane];
@@ -210,8 +210,8 @@ static void shuffles(
             const unsigned source = (unsigned)(position_2 + offset) - 3u;
             vlong chosen_0 = splat_vlong(0);
             vlong chosen_1 = splat_vlong(0);
-            const vint holds = source + iota_vuint_2()
-                < (vuint)min_vint(70 - (position_2 + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds = source + iota_vuint()
+                < (vuint)min_vint(70 - (position_2 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
                 long long* at = &((long long*)lanes_int64)[quotient * 32 + (int)source];
@@ -221,9 +221,9 @@ static void shuffles(
             const vint mask_2 = ~holds;
             if (any_vint(mask_2)) {
                 long long* at = &((long long*)v)[lane];
-                chosen_0 = select_vlong_2(widen_vint_vlong_0(mask_2),
+                chosen_0 = select_vlong(widen_vint_vlong_0(mask_2),
                     load_int64_masked(at, widen_vint_vlong_0(mask_2)), chosen_0);
-                chosen_1 = select_vlong_2(widen_vint_vlong_1(mask_2),
+                chosen_1 = select_vlong(widen_vint_vlong_1(mask_2),
                     load_int64_masked(&at[LANES / 2], widen_vint_vlong_1(mask_2)), chosen_1);
             }
             long long* at = &((long long*)moved_2)[lane];
@@ -232,13 +232,13 @@ static void shuffles(
         }
         for (int left = end - split_3; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_2 = lane;
             const unsigned source = (unsigned)(position_2 + offset) - 3u;
             vlong chosen_0 = splat_vlong(0);
             vlong chosen_1 = splat_vlong(0);
-            const vint holds = source + iota_vuint_2()
-                < (vuint)min_vint(70 - (position_2 + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds = source + iota_vuint()
+                < (vuint)min_vint(70 - (position_2 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
                 long long* at = &((long long*)lanes_int64)[quotient * 32 + (int)source];
@@ -248,9 +248,9 @@ static void shuffles(
             const vint mask_2 = active & ~holds;
             if (any_vint(mask_2)) {
                 long long* at = &((long long*)v)[lane];
-                chosen_0 = select_vlong_2(widen_vint_vlong_0(mask_2),
+                chosen_0 = select_vlong(widen_vint_vlong_0(mask_2),
                     load_int64_masked(at, widen_vint_vlong_0(mask_2)), chosen_0);
-                chosen_1 = select_vlong_2(widen_vint_vlong_1(mask_2),
+                chosen_1 = select_vlong(widen_vint_vlong_1(mask_2),
                     load_int64_masked(&at[LANES / 2], widen_vint_vlong_1(mask_2)), chosen_1);
             }
             long long* at = &((long long*)moved_2)[lane];
@@ -278,7 +278,7 @@ static void shuffles(
     }
     for (int left = 70 - split_3; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 70 + lane;
         const int position_3 = lane;
         long long* at = &((long long*)moved_2)[lane];
@@ -314,8 +314,8 @@ static void shuffles(
             const unsigned source_2 = (unsigned)(position_3 + offset) + 5u;
             vlong chosen_0 = splat_vlong(0);
             vlong chosen_1 = splat_vlong(0);
-            const vint holds = source_2 + iota_vuint_2()
-                < (vuint)min_vint(70 - (position_3 + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds = source_2 + iota_vuint()
+                < (vuint)min_vint(70 - (position_3 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
                 long long* at = &((long long*)lanes_int64)[quotient * 32 + (int)source_2];
@@ -325,9 +325,9 @@ static void shuffles(
             const vint mask_2 = ~holds;
             if (any_vint(mask_2)) {
                 long long* at = &((long long*)v)[lane];
-                chosen_0 = select_vlong_2(widen_vint_vlong_0(mask_2),
+                chosen_0 = select_vlong(widen_vint_vlong_0(mask_2),
                     load_int64_masked(at, widen_vint_vlong_0(mask_2)), chosen_0);
-                chosen_1 = select_vlong_2(widen_vint_vlong_1(mask_2),
+                chosen_1 = select_vlong(widen_vint_vlong_1(mask_2),
                     load_int64_masked(&at[LANES / 2], widen_vint_vlong_1(mask_2)), chosen_1);
             }
             long long* at = &((long long*)moved_3)[lane];
@@ -336,13 +336,13 @@ static void shuffles(
         }
         for (int left = end - split_4; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_3 = lane;
             const unsigned source_2 = (unsigned)(position_3 + offset) + 5u;
             vlong chosen_0 = splat_vlong(0);
             vlong chosen_1 = splat_vlong(0);
-            const vint holds = source_2 + iota_vuint_2()
-                < (vuint)min_vint(70 - (position_3 + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds = source_2 + iota_vuint()
+                < (vuint)min_vint(70 - (position_3 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
                 long long* at = &((long long*)lanes_int64)[quotient * 32 + (int)source_2];
@@ -352,9 +352,9 @@ static void shuffles(
             const vint mask_2 = active & ~holds;
             if (any_vint(mask_2)) {
                 long long* at = &((long long*)v)[lane];
-                chosen_0 = select_vlong_2(widen_vint_vlong_0(mask_2),
+                chosen_0 = select_vlong(widen_vint_vlong_0(mask_2),
                     load_int64_masked(at, widen_vint_vlong_0(mask_2)), chosen_0);
-                chosen_1 = select_vlong_2(widen_vint_vlong_1(mask_2),
+                chosen_1 = select_vlong(widen_vint_vlong_1(mask_2),
                     load_int64_masked(&at[LANES / 2], widen_vint_vlong_1(mask_2)), chosen_1);
             }
             long long* at = &((long long*)moved_3)[lane];
@@ -382,7 +382,7 @@ static void shuffles(
     }
     for (int left = 70 - split_4; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 70 + lane;
         const int position_4 = lane;
         long long* at = &((long long*)moved_3)[lane];
@@ -415,25 +415,25 @@ static void shuffles(
         const int split_5 = end - ((end - start_4) & (LANES - 1));
         for (int lane = start_4; lane < split_5; lane += LANES) {
             const int position_4 = lane;
-            const vuint source_3 = ((unsigned)(position_4 + offset) + iota_vuint_2()) ^ 9u;
+            const vuint source_3 = ((unsigned)(position_4 + offset) + iota_vuint()) ^ 9u;
             vlong chosen_0 = splat_vlong(0);
             vlong chosen_1 = splat_vlong(0);
             const vint holds = source_3
-                < (vuint)min_vint(70 - (position_4 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                < (vuint)min_vint(70 - (position_4 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
                 const vint tmp = quotient * 32 + (vint)source_3;
-                chosen_0 = gather_int64_2((long long*)lanes_int64, widen_vint_vlong_0(mask),
+                chosen_0 = gather_int64((long long*)lanes_int64, widen_vint_vlong_0(mask),
                     widen_vint_vlong_0(tmp));
-                chosen_1 = gather_int64_2((long long*)lanes_int64, widen_vint_vlong_1(mask),
+                chosen_1 = gather_int64((long long*)lanes_int64, widen_vint_vlong_1(mask),
                     widen_vint_vlong_1(tmp));
             }
             const vint mask_2 = ~holds;
             if (any_vint(mask_2)) {
                 long long* at = &((long long*)v)[lane];
-                chosen_0 = select_vlong_2(widen_vint_vlong_0(mask_2),
+                chosen_0 = select_vlong(widen_vint_vlong_0(mask_2),
                     load_int64_masked(at, widen_vint_vlong_0(mask_2)), chosen_0);
-                chosen_1 = select_vlong_2(widen_vint_vlong_1(mask_2),
+                chosen_1 = select_vlong(widen_vint_vlong_1(mask_2),
                     load_int64_masked(&at[LANES / 2], widen_vint_vlong_1(mask_2)), chosen_1);
             }
             long long* at = &((long long*)moved_4)[lane];
@@ -442,27 +442,27 @@ static void shuffles(
         }
         for (int left = end - split_5; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_4 = lane;
-            const vuint source_3 = ((unsigned)(position_4 + offset) + iota_vuint_2()) ^ 9u;
+            const vuint source_3 = ((unsigned)(position_4 + offset) + iota_vuint()) ^ 9u;
             vlong chosen_0 = splat_vlong(0);
             vlong chosen_1 = splat_vlong(0);
             const vint holds = source_3
-                < (vuint)min_vint(70 - (position_4 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                < (vuint)min_vint(70 - (position_4 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
                 const vint tmp = quotient * 32 + (vint)source_3;
-                chosen_0 = gather_int64_2((long long*)lanes_int64, widen_vint_vlong_0(mask),
+                chosen_0 = gather_int64((long long*)lanes_int64, widen_vint_vlong_0(mask),
                     widen_vint_vlong_0(tmp));
-                chosen_1 = gather_int64_2((long long*)lanes_int64, widen_vint_vlong_1(mask),
+                chosen_1 = gather_int64((long long*)lanes_int64, widen_vint_vlong_1(mask),
                     widen_vint_vlong_1(tmp));
             }
             const vint mask_2 = active & ~holds;
             if (any_vint(mask_2)) {
                 long long* at = &((long long*)v)[lane];
-                chosen_0 = select_vlong_2(widen_vint_vlong_0(mask_2),
+                chosen_0 = select_vlong(widen_vint_vlong_0(mask_2),
                     load_int64_masked(at, widen_vint_vlong_0(mask_2)), chosen_0);
-                chosen_1 = select_vlong_2(widen_vint_vlong_1(mask_2),
+                chosen_1 = select_vlong(widen_vint_vlong_1(mask_2),
                     load_int64_masked(&at[LANES / 2], widen_vint_vlong_1(mask_2)), chosen_1);
             }
             long long* at = &((long long*)moved_4)[lane];
@@ -476,7 +476,7 @@ static void shuffles(
     for (int lane = 0; lane < split_5; lane += LANES) {
         const int i = group * 70 + lane;
         const int position_5 = lane;
-        const vint value_2 = (((i + iota_vint_2()) % 100) << 24) >> 24;
+        const vint value_2 = (((i + iota_vint()) % 100) << 24) >> 24;
         long long* at = &((long long*)moved_4)[lane];
         const vlong shuffled_0 = load_int64(at);
         const vlong shuffled_1 = load_int64(&at[LANES / 2]);
@@ -489,10 +489,10 @@ static void shuffles(
     }
     for (int left = 70 - split_5; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 70 + lane;
         const int position_5 = lane;
-        const vint value_2 = (((i + iota_vint_2()) % 100) << 24) >> 24;
+        const vint value_2 = (((i + iota_vint()) % 100) << 24) >> 24;
         long long* at = &((long long*)moved_4)[lane];
         const vlong shuffled_0 = load_int64_masked(at, widen_vint_vlong_0(active));
         const vlong shuffled_1 = load_int64_masked(&at[LANES / 2], widen_vint_vlong_1(active));
@@ -518,38 +518,38 @@ static void shuffles(
         const int split_6 = end - ((end - start_5) & (LANES - 1));
         for (int lane = start_5; lane < split_6; lane += LANES) {
             const int position_5 = lane;
-            const vuint source_3 = ((unsigned)(position_5 + offset) + iota_vuint_2()) ^ 1u;
+            const vuint source_3 = ((unsigned)(position_5 + offset) + iota_vuint()) ^ 1u;
             const int i = group * 70 + lane;
-            const vint value_2 = (((i + iota_vint_2()) % 100) << 24) >> 24;
+            const vint value_2 = (((i + iota_vint()) % 100) << 24) >> 24;
             vint chosen = splat_vint(0);
             const vint holds = source_3
-                < (vuint)min_vint(70 - (position_5 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                < (vuint)min_vint(70 - (position_5 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
                 chosen =
-                    gather_int8_2((signed char*)lanes_int8, mask, quotient * 32 + (vint)source_3);
+                    gather_int8((signed char*)lanes_int8, mask, quotient * 32 + (vint)source_3);
             }
             const vint mask_2 = ~holds;
-            chosen = select_vint_2(mask_2, value_2, chosen);
+            chosen = select_vint(mask_2, value_2, chosen);
             store_int8(&((signed char*)moved_5)[lane], chosen);
         }
         for (int left = end - split_6; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_5 = lane;
-            const vuint source_3 = ((unsigned)(position_5 + offset) + iota_vuint_2()) ^ 1u;
+            const vuint source_3 = ((unsigned)(position_5 + offset) + iota_vuint()) ^ 1u;
             const int i = group * 70 + lane;
-            const vint value_2 = (((i + iota_vint_2()) % 100) << 24) >> 24;
+            const vint value_2 = (((i + iota_vint()) % 100) << 24) >> 24;
             vint chosen = splat_vint(0);
             const vint holds = source_3
-                < (vuint)min_vint(70 - (position_5 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                < (vuint)min_vint(70 - (position_5 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
                 chosen =
-                    gather_int8_2((signed char*)lanes_int8, mask, quotient * 32 + (vint)source_3);
+                    gather_int8((signed char*)lanes_int8, mask, quotient * 32 + (vint)source_3);
             }
             const vint mask_2 = active & ~holds;
-            chosen = select_vint_2(mask_2, value_2, chosen);
+            chosen = select_vint(mask_2, value_2, chosen);
             store_int8_masked(&((signed char*)moved_5)[lane], chosen, active);
         }
         start_5 = end;
@@ -570,8 +570,8 @@ static void shuffles(
     }
     for (int left = 70 - split_6; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vlong active_0 = (vlong)(iota_vlong_2() < (long long)left);
-        const vlong active_1 = (vlong)(iota_vlong_2() + (long long)(LANES / 2) < (long long)left);
+        const vlong active_0 = (vlong)(iota_vlong() < (long long)left);
+        const vlong active_1 = (vlong)(iota_vlong() + (long long)(LANES / 2) < (long long)left);
         const int position_6 = lane;
         store_int8_masked(&((signed char*)small)[lane],
             load_int8_masked(&((signed char*)moved_5)[lane], pack_vlong_vint(active_0, active_1)),
@@ -604,40 +604,40 @@ static void shuffles(
         const int split_7 = end - ((end - start_6) & (LANES - 1));
         for (int lane = start_6; lane < split_7; lane += LANES) {
             const int position_6 = lane;
-            const vuint source_3 = ((unsigned)(position_6 + offset) + iota_vuint_2()) ^ 1u;
+            const vuint source_3 = ((unsigned)(position_6 + offset) + iota_vuint()) ^ 1u;
             vint chosen = splat_vint(0);
             const vint holds = source_3
-                < (vuint)min_vint(70 - (position_6 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                < (vuint)min_vint(70 - (position_6 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
-                chosen = gather_uint8_2((unsigned char*)lanes_bool, mask,
+                chosen = gather_uint8((unsigned char*)lanes_bool, mask,
                         quotient * 32 + (vint)source_3)
                     != 0;
             }
             const vint mask_2 = ~holds;
             if (any_vint(mask_2)) {
-                chosen = select_vint_2(mask_2,
+                chosen = select_vint(mask_2,
                     load_uint8_masked(&((unsigned char*)value)[lane], mask_2) != 0, chosen);
             }
             store_uint8(&((unsigned char*)moved_6)[lane], chosen & 1);
         }
         for (int left = end - split_7; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_6 = lane;
-            const vuint source_3 = ((unsigned)(position_6 + offset) + iota_vuint_2()) ^ 1u;
+            const vuint source_3 = ((unsigned)(position_6 + offset) + iota_vuint()) ^ 1u;
             vint chosen = splat_vint(0);
             const vint holds = source_3
-                < (vuint)min_vint(70 - (position_6 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                < (vuint)min_vint(70 - (position_6 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
-                chosen = gather_uint8_2((unsigned char*)lanes_bool, mask,
+                chosen = gather_uint8((unsigned char*)lanes_bool, mask,
                         quotient * 32 + (vint)source_3)
                     != 0;
             }
             const vint mask_2 = active & ~holds;
             if (any_vint(mask_2)) {
-                chosen = select_vint_2(mask_2,
+                chosen = select_vint(mask_2,
                     load_uint8_masked(&((unsigned char*)value)[lane], mask_2) != 0, chosen);
             }
             store_uint8_masked(&((unsigned char*)moved_6)[lane], chosen & 1, active);
@@ -657,8 +657,8 @@ static void shuffles(
         }
         const vint mask_2 = ~holds;
         if (any_vint(mask_2)) {
-            chosen = select_vint_2(mask_2, load_int8_masked(&((signed char*)small)[lane], mask_2),
-                chosen);
+            chosen =
+                select_vint(mask_2, load_int8_masked(&((signed char*)small)[lane], mask_2), chosen);
         }
         long long* at = &out[4 * out_shape1 + i];
         store_int64(at, widen_vint_vlong_0(chosen));
@@ -666,7 +666,7 @@ static void shuffles(
     }
     for (int left = 70 - split_7; left > 0; left -= LANES) {
         const int lane = 70 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 70 + lane;
         const vint negative = load_uint8_masked(&((unsigned char*)moved_6)[lane], active) != 0;
         vint chosen = splat_vint(0);
@@ -677,8 +677,8 @@ static void shuffles(
         }
         const vint mask_2 = active & ~holds;
         if (any_vint(mask_2)) {
-            chosen = select_vint_2(mask_2, load_int8_masked(&((signed char*)small)[lane], mask_2),
-                chosen);
+            chosen =
+                select_vint(mask_2, load_int8_masked(&((signed char*)small)[lane], mask_2), chosen);
         }
         long long* at = &out[4 * out_shape1 + i];
         store_int64_masked(at, widen_vint_vlong_0(chosen), widen_vint_vlong_0(active));

@@ -7,7 +7,7 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
@@ -16,11 +16,20 @@ static inline bool has_fma_2(void)
 #endif
 }
 
-// The larger, or NaN if either is.
-static inline vfloat maximum_lanes(vfloat a, vfloat b)
+static inline int max_int32(int a, int b)
 {
-    const vfloat result = select_vfloat((a > b) | (a != a), a, b);
-    return result;
+    return a > b ? a : b;
+}
+
+static inline int min_int32(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+// The larger, or NaN if either is.
+static inline float maximum(float a, float b)
+{
+    return a > b || (bool)__builtin_isnan(a) ? a : b;
 }
 
 static inline bool rarely(bool condition)
@@ -32,7 +41,7 @@ static inline bool rarely(bool condition)
 static inline vfloat exp_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -63,7 +72,7 @@ static inline vfloat exp_float32_lanes(vfloat x, vint active)
         const vuint exponent = (vuint)shifted << 23u;
         vfloat result = (vfloat)((vuint)p_6 + exponent);
         const vint mask = active & ~((vfloat)((vint)x & 2147483647) < 125.0f * 0.6931472f);
-        if (rarely(any_vint_2(mask))) {
+        if (rarely(any_vint(mask))) {
             const vuint half_ = ((vuint)shifted >> 1u) << 23u;
             const vfloat first = (vfloat)((vuint)p_6 + half_);
             const vfloat result_2 = first * (vfloat)(exponent - half_ + 1065353216u);
@@ -88,68 +97,46 @@ static void softmax(
     _Alignas(64) float scratch[32];
     _Alignas(64) float scratch_2[32];
     const float* row = &logits[group * logits_shape1];
+    #pragma GCC unroll 16
     for (int lane = 0; lane < 32; lane += 2 * LANES) {
         const int lid = lane;
         vfloat highest_0 = splat_vfloat(-__builtin_inff());
         vfloat highest_1 = splat_vfloat(-__builtin_inff());
-        for (long long j_base = 0; j_base < logits_shape1; j_base += 4 * 32LL) {
-            const long long value = j_base + 3 * 32LL + lane;
-            const vlong holds_0 = (vlong)(value + iota_vlong_2() < (long long)logits_shape1);
-            const vlong holds_1 = (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2))
-                < (long long)logits_shape1);
-            const vlong holds_2 =
-                (vlong)(value + (iota_vlong_2() + (long long)LANES) < (long long)logits_shape1);
-            const vlong holds_3 = (vlong)(value + (iota_vlong_2() + (long long)(3 * LANES / 2))
-                < (long long)logits_shape1);
-            const vlong mask_0 = holds_0;
-            const vlong mask_1 = holds_1;
-            const vlong mask_2 = holds_2;
-            const vlong mask_3 = holds_3;
-            if (any_vlong_2(mask_0 | mask_1 | mask_2 | mask_3)) {
-                for (long long j_round = 0; j_round < 4; ++j_round) {
-                    const int j = (int)(j_base + j_round * 32) + lane;
+        for (long long j_base = 0; j_base < logits_shape1; j_base += 32) {
+            if (j_base + lane < (long long)logits_shape1
+                    && j_base + lane + (2 * LANES - 1) < (long long)logits_shape1
+                    && j_base + lane < j_base + lane + (2 * LANES - 1)) {
+                const int j = (int)j_base + lane;
+                const float* at = &row[j];
+                const vfloat value_0 = load_float32(at);
+                const vfloat value_1 = load_float32(&at[LANES]);
+                highest_0 = select_vfloat(highest_0 != highest_0, highest_0,
+                    max_vfloat(highest_0, value_0));
+                highest_1 = select_vfloat(highest_1 != highest_1, highest_1,
+                    max_vfloat(highest_1, value_1));
+            } else {
+                const long long value = j_base + lane;
+                const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)logits_shape1);
+                const vlong mask_1 = (vlong)(value + (iota_vlong() + (long long)(LANES / 2))
+                    < (long long)logits_shape1);
+                const vlong mask_2 =
+                    (vlong)(value + (iota_vlong() + (long long)LANES) < (long long)logits_shape1);
+                const vlong mask_3 = (vlong)(value + (iota_vlong() + (long long)(3 * LANES / 2))
+                    < (long long)logits_shape1);
+                if (any_vlong(mask_0 | mask_1 | mask_2 | mask_3)) {
+                    const int j = (int)j_base + lane;
                     const float* at = &row[j];
+                    const vfloat value_0 = load_float32_masked(at, pack_vlong_vint(mask_0, mask_1));
+                    const vfloat value_1 =
+                        load_float32_masked(&at[LANES], pack_vlong_vint(mask_2, mask_3));
                     highest_0 = select_vfloat(pack_vlong_vint(mask_0, mask_1),
-                        maximum_lanes(highest_0,
-                            load_float32_masked(at, pack_vlong_vint(mask_0, mask_1))),
+                        select_vfloat(highest_0 != highest_0, highest_0,
+                            max_vfloat(highest_0, value_0)),
                         highest_0);
                     highest_1 = select_vfloat(pack_vlong_vint(mask_2, mask_3),
-                        maximum_lanes(highest_1,
-                            load_float32_masked(&at[LANES], pack_vlong_vint(mask_2, mask_3))),
+                        select_vfloat(highest_1 != highest_1, highest_1,
+                            max_vfloat(highest_1, value_1)),
                         highest_1);
-                }
-            }
-            const vlong mask_0_2 = ~holds_0;
-            const vlong mask_1_2 = ~holds_1;
-            const vlong mask_2_2 = ~holds_2;
-            const vlong mask_3_2 = ~holds_3;
-            if (any_vlong_2(mask_0_2 | mask_1_2 | mask_2_2 | mask_3_2)) {
-                for (long long j_round = 0; j_round < 4; ++j_round) {
-                    const long long value_2 = j_base + j_round * 32 + lane;
-                    const vlong mask_0_3 =
-                        mask_0_2 & (vlong)(value_2 + iota_vlong_2() < (long long)logits_shape1);
-                    const vlong mask_1_3 = mask_1_2
-                        & (vlong)(value_2 + (iota_vlong_2() + (long long)(LANES / 2))
-                            < (long long)logits_shape1);
-                    const vlong mask_2_3 = mask_2_2
-                        & (vlong)(value_2 + (iota_vlong_2() + (long long)LANES)
-                            < (long long)logits_shape1);
-                    const vlong mask_3_3 = mask_3_2
-                        & (vlong)(value_2 + (iota_vlong_2() + (long long)(3 * LANES / 2))
-                            < (long long)logits_shape1);
-                    if (any_vlong_2(mask_0_3 | mask_1_3 | mask_2_3 | mask_3_3)) {
-                        const int j = (int)(j_base + j_round * 32) + lane;
-                        const float* at = &row[j];
-                        highest_0 = select_vfloat(pack_vlong_vint(mask_0_3, mask_1_3),
-                            maximum_lanes(highest_0,
-                                load_float32_masked(at, pack_vlong_vint(mask_0_3, mask_1_3))),
-                            highest_0);
-                        highest_1 = select_vfloat(pack_vlong_vint(mask_2_3, mask_3_3),
-                            maximum_lanes(highest_1,
-                                load_float32_masked(&at[LANES],
-                                    pack_vlong_vint(mask_2_3, mask_3_3))),
-                            highest_1);
-                    }
                 }
             }
         }
@@ -162,42 +149,51 @@ static void softmax(
     int stride = 16;
     #pragma GCC unroll 12
     while (stride != 0) {
-        #pragma GCC unroll 16
-        for (int lane = 0; lane < 32; lane += LANES) {
-            const int lid = lane;
-            const vint mask = lid + iota_vint_2() < stride;
-            if (any_vint_2(mask)) {
-                store_float32_masked(&((float*)scratch)[lid],
-                    maximum_lanes(load_float32_masked(&((float*)scratch)[lid], mask),
-                        load_float32_masked(&((float*)scratch)[lid + stride], mask)),
-                    mask);
+        const int bound = max_int32(min_int32(stride, 32), 0);
+        if (0 < bound) {
+            const int split = bound - (bound & (LANES - 1));
+            for (int lane = 0; lane < split; lane += LANES) {
+                const int lid = lane;
+                const vfloat value = load_float32(&((float*)scratch)[lid]);
+                const vfloat value_2 = load_float32(&((float*)scratch)[lid + stride]);
+                store_float32(&((float*)scratch)[lid],
+                    select_vfloat(value != value, value, max_vfloat(value, value_2)));
+            }
+            for (int lane = split; lane < bound; ++lane) {
+                const int lid = lane;
+                scratch[lid] = maximum(scratch[lid], scratch[lid + stride]);
             }
         }
         // barrier
         stride >>= 1;
     }
     const float highest = scratch[0];
+    #pragma GCC unroll 16
     for (int lane = 0; lane < 32; lane += 2 * LANES) {
         const int lid_2 = lane;
         vfloat total_0 = splat_vfloat(0.0f);
         vfloat total_1 = splat_vfloat(0.0f);
-        for (long long j_base = 0; j_base < logits_shape1; j_base += 4 * 32LL) {
-            const long long value = j_base + 3 * 32LL + lane;
-            const vlong holds_0 = (vlong)(value + iota_vlong_2() < (long long)logits_shape1);
-            const vlong holds_1 = (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2))
-                < (long long)logits_shape1);
-            const vlong holds_2 =
-                (vlong)(value + (iota_vlong_2() + (long long)LANES) < (long long)logits_shape1);
-            const vlong holds_3 = (vlong)(value + (iota_vlong_2() + (long long)(3 * LANES / 2))
-                < (long long)logits_shape1);
-            const vlong mask_0 = holds_0;
-            const vlong mask_1 = holds_1;
-            const vlong mask_2 = holds_2;
-            const vlong mask_3 = holds_3;
-            if (any_vlong_2(mask_0 | mask_1 | mask_2 | mask_3)) {
-                for (long long j_round = 0; j_round < 4; ++j_round) {
-                    const int j = (int)(j_base + j_round * 32) + lane;
-                    const float* at = &row[j];
+        for (long long j_base = 0; j_base < logits_shape1; j_base += 32) {
+            if (j_base + lane < (long long)logits_shape1
+                    && j_base + lane + (2 * LANES - 1) < (long long)logits_shape1
+                    && j_base + lane < j_base + lane + (2 * LANES - 1)) {
+                const int j_2 = (int)j_base + lane;
+                const float* at = &row[j_2];
+                total_0 = total_0 + exp_float32_lanes(load_float32(at) - highest, splat_vint(-1));
+                total_1 =
+                    total_1 + exp_float32_lanes(load_float32(&at[LANES]) - highest, splat_vint(-1));
+            } else {
+                const long long value = j_base + lane;
+                const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)logits_shape1);
+                const vlong mask_1 = (vlong)(value + (iota_vlong() + (long long)(LANES / 2))
+                    < (long long)logits_shape1);
+                const vlong mask_2 =
+                    (vlong)(value + (iota_vlong() + (long long)LANES) < (long long)logits_shape1);
+                const vlong mask_3 = (vlong)(value + (iota_vlong() + (long long)(3 * LANES / 2))
+                    < (long long)logits_shape1);
+                if (any_vlong(mask_0 | mask_1 | mask_2 | mask_3)) {
+                    const int j_2 = (int)j_base + lane;
+                    const float* at = &row[j_2];
                     total_0 = select_vfloat(pack_vlong_vint(mask_0, mask_1),
                         total_0
                             + exp_float32_lanes(load_float32_masked(at,
@@ -214,44 +210,6 @@ static void softmax(
                         total_1);
                 }
             }
-            const vlong mask_0_2 = ~holds_0;
-            const vlong mask_1_2 = ~holds_1;
-            const vlong mask_2_2 = ~holds_2;
-            const vlong mask_3_2 = ~holds_3;
-            if (any_vlong_2(mask_0_2 | mask_1_2 | mask_2_2 | mask_3_2)) {
-                for (long long j_round = 0; j_round < 4; ++j_round) {
-                    const long long value_2 = j_base + j_round * 32 + lane;
-                    const vlong mask_0_3 =
-                        mask_0_2 & (vlong)(value_2 + iota_vlong_2() < (long long)logits_shape1);
-                    const vlong mask_1_3 = mask_1_2
-                        & (vlong)(value_2 + (iota_vlong_2() + (long long)(LANES / 2))
-                            < (long long)logits_shape1);
-                    const vlong mask_2_3 = mask_2_2
-                        & (vlong)(value_2 + (iota_vlong_2() + (long long)LANES)
-                            < (long long)logits_shape1);
-                    const vlong mask_3_3 = mask_3_2
-                        & (vlong)(value_2 + (iota_vlong_2() + (long long)(3 * LANES / 2))
-                            < (long long)logits_shape1);
-                    if (any_vlong_2(mask_0_3 | mask_1_3 | mask_2_3 | mask_3_3)) {
-                        const int j = (int)(j_base + j_round * 32) + lane;
-                        const float* at = &row[j];
-                        total_0 = select_vfloat(pack_vlong_vint(mask_0_3, mask_1_3),
-                            total_0
-                                + exp_float32_lanes(load_float32_masked(at,
-                                            pack_vlong_vint(mask_0_3, mask_1_3))
-                                        - highest,
-                                    pack_vlong_vint(mask_0_3, mask_1_3)),
-                            total_0);
-                        total_1 = select_vfloat(pack_vlong_vint(mask_2_3, mask_3_3),
-                            total_1
-                                + exp_float32_lanes(load_float32_masked(&at[LANES],
-                                            pack_vlong_vint(mask_2_3, mask_3_3))
-                                        - highest,
-                                    pack_vlong_vint(mask_2_3, mask_3_3)),
-                            total_1);
-                    }
-                }
-            }
         }
         // reduce_group_add, inlined
         float* at = &((float*)scratch_2)[lid_2];
@@ -262,15 +220,18 @@ static void softmax(
     int stride_2 = 16;
     #pragma GCC unroll 12
     while (stride_2 != 0) {
-        #pragma GCC unroll 16
-        for (int lane = 0; lane < 32; lane += LANES) {
-            const int lid_2 = lane;
-            const vint mask = lid_2 + iota_vint_2() < stride_2;
-            if (any_vint_2(mask)) {
-                store_float32_masked(&((float*)scratch_2)[lid_2],
-                    load_float32_masked(&((float*)scratch_2)[lid_2], mask)
-                        + load_float32_masked(&((float*)scratch_2)[lid_2 + stride_2], mask),
-                    mask);
+        const int bound = max_int32(min_int32(stride_2, 32), 0);
+        if (0 < bound) {
+            const int split = bound - (bound & (LANES - 1));
+            for (int lane = 0; lane < split; lane += LANES) {
+                const int lid_2 = lane;
+                store_float32(&((float*)scratch_2)[lid_2],
+                    load_float32(&((float*)scratch_2)[lid_2])
+                        + load_float32(&((float*)scratch_2)[lid_2 + stride_2]));
+            }
+            for (int lane = split; lane < bound; ++lane) {
+                const int lid_2 = lane;
+                scratch_2[lid_2] += scratch_2[lid_2 + stride_2];
             }
         }
         // barrier
@@ -280,18 +241,27 @@ static void softmax(
     #pragma GCC unroll 16
     for (int lane = 0; lane < 32; lane += LANES) {
         for (long long j_base = 0; j_base < logits_shape1; j_base += 32) {
-            const long long value = j_base + lane;
-            const vlong mask_0 = (vlong)(value + iota_vlong_2() < (long long)logits_shape1);
-            const vlong mask_1 = (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2))
-                < (long long)logits_shape1);
-            if (any_vlong_2(mask_0 | mask_1)) {
-                const int j = (int)j_base + lane;
-                store_float32_masked(&out[group * out_shape1 + j],
-                    exp_float32_lanes(load_float32_masked(&row[j], pack_vlong_vint(mask_0, mask_1))
-                                - highest,
-                            pack_vlong_vint(mask_0, mask_1))
-                        / total,
-                    pack_vlong_vint(mask_0, mask_1));
+            if (j_base + lane < (long long)logits_shape1
+                    && j_base + lane + (LANES - 1) < (long long)logits_shape1
+                    && j_base + lane < j_base + lane + (LANES - 1)) {
+                const int j_3 = (int)j_base + lane;
+                store_float32(&out[group * out_shape1 + j_3],
+                    exp_float32_lanes(load_float32(&row[j_3]) - highest, splat_vint(-1)) / total);
+            } else {
+                const long long value = j_base + lane;
+                const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)logits_shape1);
+                const vlong mask_1 = (vlong)(value + (iota_vlong() + (long long)(LANES / 2))
+                    < (long long)logits_shape1);
+                if (any_vlong(mask_0 | mask_1)) {
+                    const int j_3 = (int)j_base + lane;
+                    store_float32_masked(&out[group * out_shape1 + j_3],
+                        exp_float32_lanes(load_float32_masked(&row[j_3],
+                                        pack_vlong_vint(mask_0, mask_1))
+                                    - highest,
+                                pack_vlong_vint(mask_0, mask_1))
+                            / total,
+                        pack_vlong_vint(mask_0, mask_1));
+                }
             }
         }
     }

@@ -16,8 +16,8 @@ static void sortable_keys(
     for (int lane = 0; lane < split; lane += LANES) {
         const int i = first + lane;
         const vuint bits = (vuint)load_float32(&x[i]);
-        store_uint32_3(&keys[i], select_vuint((bits >> 31u) != 0u, ~bits, bits | 0x80000000u));
-        store_float32_3(&negated[i], (vfloat)(bits ^ 0x80000000u));
+        store_uint32(&keys[i], select_vuint((bits >> 31u) != 0u, ~bits, bits | 0x80000000u));
+        store_float32(&negated[i], (vfloat)(bits ^ 0x80000000u));
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int lane = count - left;

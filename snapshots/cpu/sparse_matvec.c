@@ -9,6 +9,16 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
+static inline int max_int32(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+static inline int min_int32(int a, int b)
+{
+    return a < b ? a : b;
+}
+
 // A negative index counts from the end.
 static inline int from_end(int index, int length)
 {
@@ -23,92 +33,29 @@ static void sparse_matvec(
     const float* restrict x, int x_shape0,
     float* restrict y, int first, int count)
 {
-    const int split = count - (count & (LANES - 1));
-    for (int lane = 0; lane < split; lane += LANES) {
+    for (int lane = 0; lane < count; ++lane) {
         const int row = first + lane;
-        const vint lo = load_int32(&row_starts[row]);
-        const vint hi = load_int32(&row_starts[row + 1]);
-        vfloat total = splat_vfloat(0.0f);
-        const vint columns_start = select_vint(lo < 0, max_vint(columns_shape0 + lo, splat_vint(0)),
-            min_vint(lo, splat_vint(columns_shape0)));
-        const vint columns_stop = select_vint(hi < 0, max_vint(columns_shape0 + hi, splat_vint(0)),
-            min_vint(hi, splat_vint(columns_shape0)));
-        const vint values_start = select_vint(lo < 0, max_vint(values_shape0 + lo, splat_vint(0)),
-            min_vint(lo, splat_vint(values_shape0)));
-        const vint values_stop = select_vint(hi < 0, max_vint(values_shape0 + hi, splat_vint(0)),
-            min_vint(hi, splat_vint(values_shape0)));
-        const vint columns_view_start = columns_start;
-        const vint values_view_start = values_start;
-        const vint column_stop = min_vint(max_vint(columns_stop - columns_start, splat_vint(0)),
-            max_vint(values_stop - values_start, splat_vint(0)));
-        vint column_stop_lanes[1];
-        column_stop_lanes[0] = column_stop;
-        vint columns_view_start_lanes[1];
-        columns_view_start_lanes[0] = columns_view_start;
-        vint values_view_start_lanes[1];
-        values_view_start_lanes[0] = values_view_start;
-        vfloat total_lanes[1];
-        total_lanes[0] = total;
-        #pragma GCC unroll 1
-        for (int l = 0; l < LANES; ++l) {
-            int column_stop_2 = ((int*)column_stop_lanes)[l];
-            int columns_view_start_2 = ((int*)columns_view_start_lanes)[l];
-            int values_view_start_2 = ((int*)values_view_start_lanes)[l];
-            float total_2 = ((float*)total_lanes)[l];
-            for (int column_index = 0; column_index < column_stop_2; ++column_index) {
-                const int column = (&columns[columns_view_start_2])[column_index];
-                const float value = (&values[values_view_start_2])[column_index];
-                total_2 += value * x[from_end(column, x_shape0)];
-            }
-            ((float*)total_lanes)[l] = total_2;
+        const int lo = row_starts[row];
+        const int hi = row_starts[row + 1];
+        float total = 0.0f;
+        const int columns_start =
+            lo < 0 ? max_int32(columns_shape0 + lo, 0) : min_int32(lo, columns_shape0);
+        const int columns_stop =
+            hi < 0 ? max_int32(columns_shape0 + hi, 0) : min_int32(hi, columns_shape0);
+        const int values_start =
+            lo < 0 ? max_int32(values_shape0 + lo, 0) : min_int32(lo, values_shape0);
+        const int values_stop =
+            hi < 0 ? max_int32(values_shape0 + hi, 0) : min_int32(hi, values_shape0);
+        const int* columns_view = &columns[columns_start];
+        const float* values_view = &values[values_start];
+        const int column_stop = min_int32(max_int32(columns_stop - columns_start, 0),
+            max_int32(values_stop - values_start, 0));
+        for (int column_index = 0; column_index < column_stop; ++column_index) {
+            const int column = columns_view[column_index];
+            const float value = values_view[column_index];
+            total += value * x[from_end(column, x_shape0)];
         }
-        total = total_lanes[0];
-        store_float32(&y[row], total);
-    }
-    for (int left = count - split; left > 0; left -= LANES) {
-        const int lane = count - left;
-        const vint active = iota_vint() < left;
-        const int row = first + lane;
-        const vint lo = load_int32_masked(&row_starts[row], active);
-        const vint hi = load_int32_masked(&row_starts[row + 1], active);
-        vfloat total = splat_vfloat(0.0f);
-        const vint columns_start = select_vint(lo < 0, max_vint(columns_shape0 + lo, splat_vint(0)),
-            min_vint(lo, splat_vint(columns_shape0)));
-        const vint columns_stop = select_vint(hi < 0, max_vint(columns_shape0 + hi, splat_vint(0)),
-            min_vint(hi, splat_vint(columns_shape0)));
-        const vint values_start = select_vint(lo < 0, max_vint(values_shape0 + lo, splat_vint(0)),
-            min_vint(lo, splat_vint(values_shape0)));
-        const vint values_stop = select_vint(hi < 0, max_vint(values_shape0 + hi, splat_vint(0)),
-            min_vint(hi, splat_vint(values_shape0)));
-        const vint columns_view_start = columns_start;
-        const vint values_view_start = values_start;
-        const vint column_stop = min_vint(max_vint(columns_stop - columns_start, splat_vint(0)),
-            max_vint(values_stop - values_start, splat_vint(0)));
-        vint column_stop_lanes[1];
-        column_stop_lanes[0] = column_stop;
-        vint columns_view_start_lanes[1];
-        columns_view_start_lanes[0] = columns_view_start;
-        vint values_view_start_lanes[1];
-        values_view_start_lanes[0] = values_view_start;
-        vfloat total_lanes[1];
-        total_lanes[0] = total;
-        unsigned long long active_2 = bits_vint(active);
-        while (active_2 != 0u) {
-            const int l = __builtin_ctzll(active_2);
-            active_2 &= active_2 - 1u;
-            int column_stop_2 = ((int*)column_stop_lanes)[l];
-            int columns_view_start_2 = ((int*)columns_view_start_lanes)[l];
-            int values_view_start_2 = ((int*)values_view_start_lanes)[l];
-            float total_2 = ((float*)total_lanes)[l];
-            for (int column_index = 0; column_index < column_stop_2; ++column_index) {
-                const int column = (&columns[columns_view_start_2])[column_index];
-                const float value = (&values[values_view_start_2])[column_index];
-                total_2 += value * x[from_end(column, x_shape0)];
-            }
-            ((float*)total_lanes)[l] = total_2;
-        }
-        total = total_lanes[0];
-        store_float32_masked(&y[row], total, active);
+        y[row] = total;
     }
 }
 

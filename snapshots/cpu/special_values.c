@@ -8,29 +8,13 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
-static inline bool has_fma_2(void)
+static inline bool has_fma(void)
 {
 #if __FMA__ || __ARM_FEATURE_FMA
     return true;
 #else
     return false;
 #endif
-}
-
-// The smaller, or NaN if either is.
-static inline vfloat minimum_lanes(float a, vfloat b)
-{
-    const vfloat result =
-        select_vfloat((a < b) | -(int)(bool)__builtin_isnan(a), splat_vfloat(a), b);
-    return result;
-}
-
-// The larger, or NaN if either is.
-static inline vfloat maximum_lanes(float a, vfloat b)
-{
-    const vfloat result =
-        select_vfloat((a > b) | -(int)(bool)__builtin_isnan(a), splat_vfloat(a), b);
-    return result;
 }
 
 static inline vfloat fmin_float32_lanes(float x, vfloat y)
@@ -48,7 +32,7 @@ static inline bool rarely(bool condition)
 static inline vfloat log_float32_lanes(vfloat x, vint active)
 {
     vfloat tmp_result = splat_vfloat(0.0f);
-    if (!has_fma_2()) {
+    if (!has_fma()) {
         vfloat tmp_result_2 = splat_vfloat(0.0f);
         vfloat x_lanes[1];
         x_lanes[0] = x;
@@ -129,25 +113,36 @@ static void special_values(
         const float a = x[i];
         const vfloat b = load_float32(&y[j]);
         // keeps a NaN
-        store_float32_3(&real[i * real_shape2 + j], minimum_lanes(a, b));
-        store_float32_3(&real[(real_shape1 + i) * real_shape2 + j], maximum_lanes(a, b));
-        // ignores one
-        store_float32_3(&real[(2 * real_shape1 + i) * real_shape2 + j], fmin_float32_lanes(a, b));
-        store_float32_3(&real[(3 * real_shape1 + i) * real_shape2 + j],
-            __builtin_sqrtf(a) + log_float32_lanes(b, splat_vint(-1)));
         vfloat chosen = splat_vfloat(0.0f);
-        if ((bool)__builtin_isfinite(a)) {
-            chosen = a / b;
+        if ((bool)__builtin_isnan(a)) {
+            chosen = splat_vfloat(a);
         } else {
-            chosen = splat_vfloat(__builtin_nanf(""));
+            chosen = min_vfloat(splat_vfloat(a), b);
         }
-        store_float32_3(&real[(4 * real_shape1 + i) * real_shape2 + j], chosen);
-        store_uint8_3(&((unsigned char*)flags)[i * flags_shape2 + j],
+        store_float32(&real[i * real_shape2 + j], chosen);
+        vfloat chosen_2 = splat_vfloat(0.0f);
+        if ((bool)__builtin_isnan(a)) {
+            chosen_2 = splat_vfloat(a);
+        } else {
+            chosen_2 = max_vfloat(splat_vfloat(a), b);
+        }
+        store_float32(&real[(real_shape1 + i) * real_shape2 + j], chosen_2);
+        // ignores one
+        store_float32(&real[(2 * real_shape1 + i) * real_shape2 + j], fmin_float32_lanes(a, b));
+        store_float32(&real[(3 * real_shape1 + i) * real_shape2 + j],
+            __builtin_sqrtf(a) + log_float32_lanes(b, splat_vint(-1)));
+        vfloat chosen_3 = splat_vfloat(0.0f);
+        if ((bool)__builtin_isfinite(a)) {
+            chosen_3 = a / b;
+        } else {
+            chosen_3 = splat_vfloat(__builtin_nanf(""));
+        }
+        store_float32(&real[(4 * real_shape1 + i) * real_shape2 + j], chosen_3);
+        store_uint8(&((unsigned char*)flags)[i * flags_shape2 + j],
             (-(int)(bool)__builtin_isnan(a) | ((vfloat)((vint)b & 2147483647) == __builtin_inff()))
                 & 1);
-        store_uint8_3(&((unsigned char*)flags)[(flags_shape1 + i) * flags_shape2 + j],
-            ~(a < b) & 1);
-        store_uint8_3(&((unsigned char*)flags)[(2 * flags_shape1 + i) * flags_shape2 + j],
+        store_uint8(&((unsigned char*)flags)[(flags_shape1 + i) * flags_shape2 + j], ~(a < b) & 1);
+        store_uint8(&((unsigned char*)flags)[(2 * flags_shape1 + i) * flags_shape2 + j],
             (a != b) & 1);
     }
     for (int left = count - split; left > 0; left -= LANES) {
@@ -158,21 +153,32 @@ static void special_values(
         const float a = x[i];
         const vfloat b = load_float32_masked(&y[j], active);
         // keeps a NaN
-        store_float32_masked(&real[i * real_shape2 + j], minimum_lanes(a, b), active);
-        store_float32_masked(&real[(real_shape1 + i) * real_shape2 + j], maximum_lanes(a, b),
-            active);
+        vfloat chosen = splat_vfloat(0.0f);
+        if ((bool)__builtin_isnan(a)) {
+            chosen = splat_vfloat(a);
+        } else {
+            chosen = min_vfloat(splat_vfloat(a), b);
+        }
+        store_float32_masked(&real[i * real_shape2 + j], chosen, active);
+        vfloat chosen_2 = splat_vfloat(0.0f);
+        if ((bool)__builtin_isnan(a)) {
+            chosen_2 = splat_vfloat(a);
+        } else {
+            chosen_2 = max_vfloat(splat_vfloat(a), b);
+        }
+        store_float32_masked(&real[(real_shape1 + i) * real_shape2 + j], chosen_2, active);
         // ignores one
         store_float32_masked(&real[(2 * real_shape1 + i) * real_shape2 + j],
             fmin_float32_lanes(a, b), active);
         store_float32_masked(&real[(3 * real_shape1 + i) * real_shape2 + j],
             __builtin_sqrtf(a) + log_float32_lanes(b, active), active);
-        vfloat chosen = splat_vfloat(0.0f);
+        vfloat chosen_3 = splat_vfloat(0.0f);
         if ((bool)__builtin_isfinite(a)) {
-            chosen = a / b;
+            chosen_3 = a / b;
         } else {
-            chosen = splat_vfloat(__builtin_nanf(""));
+            chosen_3 = splat_vfloat(__builtin_nanf(""));
         }
-        store_float32_masked(&real[(4 * real_shape1 + i) * real_shape2 + j], chosen, active);
+        store_float32_masked(&real[(4 * real_shape1 + i) * real_shape2 + j], chosen_3, active);
         store_uint8_masked(&((unsigned char*)flags)[i * flags_shape2 + j],
             (-(int)(bool)__builtin_isnan(a) | ((vfloat)((vint)b & 2147483647) == __builtin_inff()))
                 & 1,

@@ -26,10 +26,10 @@ static void splitmix(
         const vulong z_0_4 = z_0_3 ^ (z_0_3 >> 31ULL);
         const vulong z_1_4 = z_1_3 ^ (z_1_3 >> 31ULL);
         unsigned long long* at = &bits[i];
-        store_uint64_3(at, z_0_4);
-        store_uint64_3(&at[LANES / 2], z_1_4);
+        store_uint64(at, z_0_4);
+        store_uint64(&at[LANES / 2], z_1_4);
         // the top 24 bits fill a float32 exactly
-        store_float32_3(&uniforms[i],
+        store_float32(&uniforms[i],
             pack_vulong_vfloat(z_0_4 >> 40ULL, z_1_4 >> 40ULL) * 5.9604645e-08f);
     }
     for (int left = count - split; left > 0; left -= LANES) {

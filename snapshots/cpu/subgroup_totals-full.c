@@ -21,67 +21,62 @@ static void subgroup_totals(
         _Alignas(64) unsigned offered_2[32];
         _Alignas(64) unsigned offered_3[32];
         _Alignas(64) unsigned offered_4[32];
+        _Alignas(64) unsigned offered_5[32];
         _Alignas(64) unsigned v[32];
+        _Alignas(64) unsigned v_2[32];
         _Alignas(64) unsigned v_0[32];
         _Alignas(64) unsigned v_1[32];
         _Alignas(64) unsigned right_0[32];
-        const int subgroup_id = subgroup;
+        int mask = 32 >> 1;
         #pragma GCC unroll 16
         for (int lane = 0; lane < 32; lane += LANES) {
             const int i = group * 128 + (subgroup * 32 + lane);
-            const int local_id = subgroup * 32 + lane;
-            const int i_2 = local_id;
-            store_uint32(&((unsigned*)v)[lane], load_uint32(&x[i]));
+            store_uint32(&((unsigned*)v_2)[lane], load_uint32(&x[i]));
             // subgroup_reduce_add, inlined
-            store_uint32(&((unsigned*)scratch)[i_2], load_uint32(&((unsigned*)v)[lane]));
+            store_uint32(&((unsigned*)v)[lane], load_uint32(&((unsigned*)v_2)[lane]));
         }
-        // barrier
-        int half_ = 32 / 2;
         #pragma GCC unroll 12
-        while (half_ > 0) {
+        while (mask > 0) {
+            const int by = mask;
             #pragma GCC unroll 16
             for (int lane = 0; lane < 32; lane += LANES) {
-                const int lane_id = lane;
-                const int local_id = subgroup * 32 + lane;
-                const int i_2 = local_id;
-                const vint mask = lane_id + iota_vint_2() < half_;
-                if (any_vint(mask)) {
-                    store_uint32_masked(&((unsigned*)scratch)[i_2],
-                        load_uint32_masked(&((unsigned*)scratch)[i_2], mask)
-                            + load_uint32_masked(&((unsigned*)scratch)[i_2 + half_], mask),
-                        mask);
-                }
+                store_uint32(&((unsigned*)offered)[lane], load_uint32(&((unsigned*)v)[lane]));
             }
             // barrier
-            half_ /= 2;
+            mask >>= 1;
+            #pragma GCC unroll 16
+            for (int lane = 0; lane < 32; lane += LANES) {
+                const vuint shuffled = look_up_uint32_32((unsigned*)offered,
+                    select_vint((vuint)((lane + iota_vint()) ^ by) < 32u, (lane + iota_vint()) ^ by,
+                        lane + iota_vint()));
+                store_uint32(&((unsigned*)v)[lane], load_uint32(&((unsigned*)v)[lane]) + shuffled);
+            }
         }
-        const unsigned v_2 = scratch[subgroup_id * 32];
-        // barrier
-        const unsigned reduced = v_2;
         int delta = 1;
         #pragma GCC unroll 16
         for (int lane = 0; lane < 32; lane += LANES) {
             const int i = group * 128 + (subgroup * 32 + lane);
-            store_uint32(&out[i], splat_vuint(reduced));
+            const vuint reduced = load_uint32(&((unsigned*)v)[lane]);
+            store_uint32(&out[i], reduced);
             // subgroup_reduce_compose, inlined
-            store_uint32(&((unsigned*)v_0)[lane], load_uint32(&((unsigned*)v)[lane]) | 1u);
-            store_uint32(&((unsigned*)v_1)[lane], load_uint32(&((unsigned*)v)[lane]));
+            store_uint32(&((unsigned*)v_0)[lane], load_uint32(&((unsigned*)v_2)[lane]) | 1u);
+            store_uint32(&((unsigned*)v_1)[lane], load_uint32(&((unsigned*)v_2)[lane]));
         }
         while (delta < 32) {
             const int by = delta;
             #pragma GCC unroll 16
             for (int lane = 0; lane < 32; lane += LANES) {
-                store_uint32(&((unsigned*)offered)[lane], load_uint32(&((unsigned*)v_0)[lane]));
+                store_uint32(&((unsigned*)offered_2)[lane], load_uint32(&((unsigned*)v_0)[lane]));
             }
             // barrier
             const int by_2 = delta;
             #pragma GCC unroll 16
             for (int lane = 0; lane < 32; lane += LANES) {
                 store_uint32(&((unsigned*)right_0)[lane],
-                    look_up_uint32_32((unsigned*)offered,
-                        select_vint_2((unsigned)(lane + by) + iota_vuint_2() < 32u,
-                            lane + by + iota_vint_2(), lane + iota_vint_2())));
-                store_uint32(&((unsigned*)offered_2)[lane], load_uint32(&((unsigned*)v_1)[lane]));
+                    look_up_uint32_32((unsigned*)offered_2,
+                        select_vint((unsigned)(lane + by) + iota_vuint() < 32u,
+                            lane + by + iota_vint(), lane + iota_vint())));
+                store_uint32(&((unsigned*)offered_3)[lane], load_uint32(&((unsigned*)v_1)[lane]));
             }
             // barrier
             #pragma GCC unroll 16
@@ -89,19 +84,28 @@ static void subgroup_totals(
                 vuint v_0_2 = load_uint32(&((unsigned*)v_0)[lane]);
                 vuint v_1_2 = load_uint32(&((unsigned*)v_1)[lane]);
                 const int lane_id = lane;
-                const vuint right_1 = look_up_uint32_32((unsigned*)offered_2,
-                    select_vint_2((unsigned)(lane + by_2) + iota_vuint_2() < 32u,
-                        lane + by_2 + iota_vint_2(), lane + iota_vint_2()));
-                const vint mask = lane_id + delta + iota_vint_2() < 32;
-                if (any_vint(mask)) {
+                const vuint right_1 = look_up_uint32_32((unsigned*)offered_3,
+                    select_vint((unsigned)(lane + by_2) + iota_vuint() < 32u,
+                        lane + by_2 + iota_vint(), lane + iota_vint()));
+                if (lane_id + delta < 32 && lane_id + delta + (LANES - 1) < 32
+                        && lane_id + delta < lane_id + delta + (LANES - 1)) {
                     // compose, inlined
                     const vuint f_0 = v_0_2;
                     const vuint f_1 = v_1_2;
-                    v_0_2 = select_vuint_2(mask,
-                        f_0 * load_uint32_masked(&((unsigned*)right_0)[lane], mask), v_0_2);
-                    v_1_2 = select_vuint_2(mask,
-                        f_1 * load_uint32_masked(&((unsigned*)right_0)[lane], mask) + right_1,
-                        v_1_2);
+                    v_0_2 = f_0 * load_uint32(&((unsigned*)right_0)[lane]);
+                    v_1_2 = f_1 * load_uint32(&((unsigned*)right_0)[lane]) + right_1;
+                } else {
+                    const vint tmp = lane_id + delta + iota_vint() < 32;
+                    if (any_vint(tmp)) {
+                        // compose, inlined
+                        const vuint f_0 = v_0_2;
+                        const vuint f_1 = v_1_2;
+                        v_0_2 = select_vuint(tmp,
+                            f_0 * load_uint32_masked(&((unsigned*)right_0)[lane], tmp), v_0_2);
+                        v_1_2 = select_vuint(tmp,
+                            f_1 * load_uint32_masked(&((unsigned*)right_0)[lane], tmp) + right_1,
+                            v_1_2);
+                    }
                 }
                 store_uint32(&((unsigned*)v_0)[lane], v_0_2);
                 store_uint32(&((unsigned*)v_1)[lane], v_1_2);
@@ -110,35 +114,60 @@ static void subgroup_totals(
         }
         #pragma GCC unroll 16
         for (int lane = 0; lane < 32; lane += LANES) {
-            store_uint32(&((unsigned*)offered_3)[lane], load_uint32(&((unsigned*)v_1)[lane]));
+            store_uint32(&((unsigned*)offered_4)[lane], load_uint32(&((unsigned*)v_1)[lane]));
         }
         // barrier
         #pragma GCC unroll 16
         for (int lane = 0; lane < 32; lane += LANES) {
             const int i = group * 128 + (subgroup * 32 + lane);
-            const int local_id_2 = subgroup * 32 + lane;
-            const int i_3 = local_id_2;
+            const int local_id = subgroup * 32 + lane;
+            const int i_2 = local_id;
             vuint chosen = splat_vuint(0u);
             if ((0u < 32u ? 0 : 1) == 1) {
-                chosen = load_uint32(&((unsigned*)offered_3)[0u < 32u ? 0 : lane]);
+                chosen = load_uint32(&((unsigned*)offered_4)[0u < 32u ? 0 : lane]);
             } else {
-                chosen = look_up_uint32_32((unsigned*)offered_3,
-                    (0u < 32u ? 0 : lane) + iota_vint_2() * (0u < 32u ? 0 : 1));
+                chosen = look_up_uint32_32((unsigned*)offered_4,
+                    (0u < 32u ? 0 : lane) + iota_vint() * (0u < 32u ? 0 : 1));
             }
             const vuint shuffled = chosen;
             const vuint reduced_1 = shuffled;
             store_uint32(&out[out_shape1 + i], reduced_1);
             // subgroup_scan_max, inlined
-            store_uint32(&((unsigned*)scratch)[i_3], load_uint32(&((unsigned*)v)[lane]));
+            store_uint32(&((unsigned*)scratch)[i_2], load_uint32(&((unsigned*)v_2)[lane]));
         }
         // barrier
-        if (0 >= 0 && 0 < 32) {
+        if (0 <= 0 && 0 < 32) {
+            const int lane = 0;
+            const int local_id = subgroup * 32 + lane;
+            const int i_2 = local_id;
+            unsigned total = scratch[i_2];
+            for (int k = 1; k < 32; ++k) {
+                total = max_uint32(total, scratch[i_2 + k]);
+                scratch[i_2 + k] = total;
+            }
+        }
+        // barrier
+        #pragma GCC unroll 16
+        for (int lane = 0; lane < 32; lane += LANES) {
+            const int local_id = subgroup * 32 + lane;
+            const int i_2 = local_id;
+            const int i = group * 128 + (subgroup * 32 + lane);
+            const int local_id_2 = subgroup * 32 + lane;
+            const int i_3 = local_id_2;
+            const vuint scanned = load_uint32(&((unsigned*)scratch)[i_2]);
+            store_uint32(&out[2 * out_shape1 + i], scanned);
+            // subgroup_exclusive_scan_xor, inlined
+            // subgroup_scan_xor, inlined
+            store_uint32(&((unsigned*)scratch)[i_3], load_uint32(&((unsigned*)v_2)[lane]));
+        }
+        // barrier
+        if (0 <= 0 && 0 < 32) {
             const int lane = 0;
             const int local_id_2 = subgroup * 32 + lane;
             const int i_3 = local_id_2;
             unsigned total = scratch[i_3];
             for (int k = 1; k < 32; ++k) {
-                total = max_uint32(total, scratch[i_3 + k]);
+                total ^= scratch[i_3 + k];
                 scratch[i_3 + k] = total;
             }
         }
@@ -147,44 +176,19 @@ static void subgroup_totals(
         for (int lane = 0; lane < 32; lane += LANES) {
             const int local_id_2 = subgroup * 32 + lane;
             const int i_3 = local_id_2;
-            const int i = group * 128 + (subgroup * 32 + lane);
-            const int local_id_3 = subgroup * 32 + lane;
-            const int i_4 = local_id_3;
             const vuint scanned = load_uint32(&((unsigned*)scratch)[i_3]);
-            store_uint32(&out[2 * out_shape1 + i], scanned);
-            // subgroup_exclusive_scan_xor, inlined
-            // subgroup_scan_xor, inlined
-            store_uint32(&((unsigned*)scratch)[i_4], load_uint32(&((unsigned*)v)[lane]));
-        }
-        // barrier
-        if (0 >= 0 && 0 < 32) {
-            const int lane = 0;
-            const int local_id_3 = subgroup * 32 + lane;
-            const int i_4 = local_id_3;
-            unsigned total = scratch[i_4];
-            for (int k = 1; k < 32; ++k) {
-                total ^= scratch[i_4 + k];
-                scratch[i_4 + k] = total;
-            }
-        }
-        // barrier
-        #pragma GCC unroll 16
-        for (int lane = 0; lane < 32; lane += LANES) {
-            const int local_id_3 = subgroup * 32 + lane;
-            const int i_4 = local_id_3;
-            const vuint scanned = load_uint32(&((unsigned*)scratch)[i_4]);
-            store_uint32(&((unsigned*)offered_4)[lane], scanned);
+            store_uint32(&((unsigned*)offered_5)[lane], scanned);
         }
         // barrier
         #pragma GCC unroll 16
         for (int lane = 0; lane < 32; lane += LANES) {
             const int lane_id = lane;
             const int i = group * 128 + (subgroup * 32 + lane);
-            const vuint left = look_up_uint32_32((unsigned*)offered_4,
-                select_vint_2((unsigned)(lane - 1) + iota_vuint_2() < 32u, lane - 1 + iota_vint_2(),
-                    lane + iota_vint_2()));
+            const vuint left = look_up_uint32_32((unsigned*)offered_5,
+                select_vint((unsigned)(lane - 1) + iota_vuint() < 32u, lane - 1 + iota_vint(),
+                    lane + iota_vint()));
             const vuint scanned =
-                select_vuint_2(lane_id + iota_vint_2() > 0, 7u ^ left, splat_vuint(7u));
+                select_vuint(lane_id + iota_vint() > 0, 7u ^ left, splat_vuint(7u));
             store_uint32(&out[3 * out_shape1 + i], scanned);
         }
     }

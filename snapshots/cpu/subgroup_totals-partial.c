@@ -55,7 +55,7 @@ static void subgroup_totals(
     }
     for (int left = 75 - split; left > 0; left -= LANES) {
         const int tmp = 75 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 75 + tmp;
         const int position = tmp;
         store_uint32_masked(&((unsigned*)v)[tmp], load_uint32_masked(&x[i], active), active);
@@ -77,10 +77,10 @@ static void subgroup_totals(
         const int split_2 = end - ((end - start) & (4 * LANES - 1));
         for (int tmp = start; tmp < split_2; tmp += 4 * LANES) {
             const int position = tmp;
-            const vint mask_0 = (position + iota_vint_2()) % 32 == 0;
-            const vint mask_1 = (position + (iota_vint_2() + LANES)) % 32 == 0;
-            const vint mask_2 = (position + (iota_vint_2() + 2 * LANES)) % 32 == 0;
-            const vint mask_3 = (position + (iota_vint_2() + 3 * LANES)) % 32 == 0;
+            const vint mask_0 = (position + iota_vint()) % 32 == 0;
+            const vint mask_1 = (position + (iota_vint() + LANES)) % 32 == 0;
+            const vint mask_2 = (position + (iota_vint() + 2 * LANES)) % 32 == 0;
+            const vint mask_3 = (position + (iota_vint() + 3 * LANES)) % 32 == 0;
             if (any_vint(mask_0 | mask_1 | mask_2 | mask_3)) {
                 unsigned* at = &((unsigned*)v)[tmp];
                 vuint total_0 = load_uint32_masked(at, mask_0);
@@ -103,9 +103,9 @@ static void subgroup_totals(
         }
         for (int left = end - split_2; left > 0; left -= LANES) {
             const int tmp = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position = tmp;
-            const vint mask = active & ((position + iota_vint_2()) % 32 == 0);
+            const vint mask = active & ((position + iota_vint()) % 32 == 0);
             if (any_vint(mask)) {
                 vuint total = load_uint32_masked(&((unsigned*)v)[tmp], mask);
                 for (int lane = 1; lane < min_int32(75 - quotient * 32, 32); ++lane) {
@@ -132,11 +132,8 @@ static void subgroup_totals(
         for (int tmp = start_2; tmp < split_2; tmp += LANES) {
             store_uint32(&((unsigned*)combined)[tmp], splat_vuint(lanes_uint32[quotient * 32]));
         }
-        for (int left = end - split_2; left > 0; left -= LANES) {
-            const int tmp = end - left;
-            const vint active = iota_vint_2() < left;
-            store_uint32_masked(&((unsigned*)combined)[tmp],
-                splat_vuint(lanes_uint32[quotient * 32]), active);
+        for (int tmp = split_2; tmp < end; ++tmp) {
+            combined[tmp] = lanes_uint32[quotient * 32];
         }
         start_2 = end;
     }
@@ -153,7 +150,7 @@ static void subgroup_totals(
     }
     for (int left = 75 - split_2; left > 0; left -= LANES) {
         const int tmp = 75 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 75 + tmp;
         const vuint reduced = load_uint32_masked(&((unsigned*)combined)[tmp], active);
         store_uint32_masked(&out[i], reduced, active);
@@ -171,13 +168,10 @@ static void subgroup_totals(
             store_uint32(&((unsigned*)lanes_uint32)[position_2],
                 load_uint32(&((unsigned*)v_0)[tmp]));
         }
-        for (int left = 75 - split_3; left > 0; left -= LANES) {
-            const int tmp = 75 - left;
-            const vint active = iota_vint_2() < left;
+        for (int tmp = split_3; tmp < 75; ++tmp) {
             const int position_2 = tmp;
             // shuffle_down_uint32, inlined
-            store_uint32_masked(&((unsigned*)lanes_uint32)[position_2],
-                load_uint32_masked(&((unsigned*)v_0)[tmp], active), active);
+            lanes_uint32[position_2] = v_0[tmp];
         }
         // barrier
         const unsigned source_part = (unsigned)delta;
@@ -197,8 +191,8 @@ static void subgroup_totals(
                 const int position_2 = tmp;
                 const unsigned source = (unsigned)(position_2 + offset) + source_part;
                 vuint chosen = splat_vuint(0u);
-                const vint holds = source + iota_vuint_2()
-                    < (vuint)min_vint(75 - (position_2 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                const vint holds = source + iota_vuint()
+                    < (vuint)min_vint(75 - (position_2 + iota_vint()) / 32 * 32, splat_vint(32));
                 const vint mask = holds;
                 if (any_vint(mask)) {
                     chosen = load_uint32_masked(&((unsigned*)lanes_uint32)[quotient * 32
@@ -214,12 +208,12 @@ static void subgroup_totals(
             }
             for (int left = end - split_4; left > 0; left -= LANES) {
                 const int tmp = end - left;
-                const vint active = iota_vint_2() < left;
+                const vint active = iota_vint() < left;
                 const int position_2 = tmp;
                 const unsigned source = (unsigned)(position_2 + offset) + source_part;
                 vuint chosen = splat_vuint(0u);
-                const vint holds = source + iota_vuint_2()
-                    < (vuint)min_vint(75 - (position_2 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                const vint holds = source + iota_vuint()
+                    < (vuint)min_vint(75 - (position_2 + iota_vint()) / 32 * 32, splat_vint(32));
                 const vint mask = active & holds;
                 if (any_vint(mask)) {
                     chosen = load_uint32_masked(&((unsigned*)lanes_uint32)[quotient * 32
@@ -244,15 +238,11 @@ static void subgroup_totals(
             store_uint32(&((unsigned*)lanes_uint32)[position_2],
                 load_uint32(&((unsigned*)v_1)[tmp]));
         }
-        for (int left = 75 - split_4; left > 0; left -= LANES) {
-            const int tmp = 75 - left;
-            const vint active = iota_vint_2() < left;
+        for (int tmp = split_4; tmp < 75; ++tmp) {
             const int position_2 = tmp;
-            store_uint32_masked(&((unsigned*)right_0)[tmp],
-                load_uint32_masked(&((unsigned*)moved)[tmp], active), active);
+            right_0[tmp] = moved[tmp];
             // shuffle_down_uint32, inlined
-            store_uint32_masked(&((unsigned*)lanes_uint32)[position_2],
-                load_uint32_masked(&((unsigned*)v_1)[tmp], active), active);
+            lanes_uint32[position_2] = v_1[tmp];
         }
         // barrier
         const unsigned source_part_2 = (unsigned)delta;
@@ -272,8 +262,8 @@ static void subgroup_totals(
                 const int position_2 = tmp;
                 const unsigned source_2 = (unsigned)(position_2 + offset) + source_part_2;
                 vuint chosen = splat_vuint(0u);
-                const vint holds = source_2 + iota_vuint_2()
-                    < (vuint)min_vint(75 - (position_2 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                const vint holds = source_2 + iota_vuint()
+                    < (vuint)min_vint(75 - (position_2 + iota_vint()) / 32 * 32, splat_vint(32));
                 const vint mask = holds;
                 if (any_vint(mask)) {
                     chosen = load_uint32_masked(&((unsigned*)lanes_uint32)[quotient * 32
@@ -289,12 +279,12 @@ static void subgroup_totals(
             }
             for (int left = end - split_5; left > 0; left -= LANES) {
                 const int tmp = end - left;
-                const vint active = iota_vint_2() < left;
+                const vint active = iota_vint() < left;
                 const int position_2 = tmp;
                 const unsigned source_2 = (unsigned)(position_2 + offset) + source_part_2;
                 vuint chosen = splat_vuint(0u);
-                const vint holds = source_2 + iota_vuint_2()
-                    < (vuint)min_vint(75 - (position_2 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                const vint holds = source_2 + iota_vuint()
+                    < (vuint)min_vint(75 - (position_2 + iota_vint()) / 32 * 32, splat_vint(32));
                 const vint mask = active & holds;
                 if (any_vint(mask)) {
                     chosen = load_uint32_masked(&((unsigned*)lanes_uint32)[quotient * 32
@@ -315,8 +305,8 @@ static void subgroup_totals(
         for (int tmp = 0; tmp < split_5; tmp += LANES) {
             vuint v_0_2 = load_uint32(&((unsigned*)v_0)[tmp]);
             vuint v_1_2 = load_uint32(&((unsigned*)v_1)[tmp]);
-            const vint lane_id = (tmp + iota_vint_2()) % 32;
-            const vint subgroup_id = (tmp + iota_vint_2()) / 32;
+            const vint lane_id = (tmp + iota_vint()) % 32;
+            const vint subgroup_id = (tmp + iota_vint()) / 32;
             const vint lanes = min_vint(splat_vint(32), 75 - subgroup_id * 32);
             const vuint right_1 = load_uint32(&((unsigned*)moved_2)[tmp]);
             const vint mask = lane_id + delta < lanes;
@@ -334,11 +324,11 @@ static void subgroup_totals(
         }
         for (int left = 75 - split_5; left > 0; left -= LANES) {
             const int tmp = 75 - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             vuint v_0_2 = load_uint32_masked(&((unsigned*)v_0)[tmp], active);
             vuint v_1_2 = load_uint32_masked(&((unsigned*)v_1)[tmp], active);
-            const vint lane_id = (tmp + iota_vint_2()) % 32;
-            const vint subgroup_id = (tmp + iota_vint_2()) / 32;
+            const vint lane_id = (tmp + iota_vint()) % 32;
+            const vint subgroup_id = (tmp + iota_vint()) / 32;
             const vint lanes = min_vint(splat_vint(32), 75 - subgroup_id * 32);
             const vuint right_1 = load_uint32_masked(&((unsigned*)moved_2)[tmp], active);
             const vint mask = active & (lane_id + delta < lanes);
@@ -362,13 +352,10 @@ static void subgroup_totals(
         // shuffle_uint32, inlined
         store_uint32(&((unsigned*)lanes_uint32)[position_2], load_uint32(&((unsigned*)v_1)[tmp]));
     }
-    for (int left = 75 - split_3; left > 0; left -= LANES) {
-        const int tmp = 75 - left;
-        const vint active = iota_vint_2() < left;
+    for (int tmp = split_3; tmp < 75; ++tmp) {
         const int position_2 = tmp;
         // shuffle_uint32, inlined
-        store_uint32_masked(&((unsigned*)lanes_uint32)[position_2],
-            load_uint32_masked(&((unsigned*)v_1)[tmp], active), active);
+        lanes_uint32[position_2] = v_1[tmp];
     }
     // barrier
     int start_3 = 0;
@@ -386,7 +373,7 @@ static void subgroup_totals(
             const int position_2 = tmp;
             vuint chosen = splat_vuint(0u);
             const vint holds =
-                0u < (vuint)min_vint(75 - (position_2 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                0u < (vuint)min_vint(75 - (position_2 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
                 chosen = splat_vuint(lanes_uint32[quotient * 32]);
@@ -400,11 +387,11 @@ static void subgroup_totals(
         }
         for (int left = end - split_4; left > 0; left -= LANES) {
             const int tmp = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_2 = tmp;
             vuint chosen = splat_vuint(0u);
             const vint holds =
-                0u < (vuint)min_vint(75 - (position_2 + iota_vint_2()) / 32 * 32, splat_vint(32));
+                0u < (vuint)min_vint(75 - (position_2 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
                 chosen = splat_vuint(lanes_uint32[quotient * 32]);
@@ -431,7 +418,7 @@ static void subgroup_totals(
     }
     for (int left = 75 - split_4; left > 0; left -= LANES) {
         const int tmp = 75 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 75 + tmp;
         const int position_3 = tmp;
         const vuint shuffled = load_uint32_masked(&((unsigned*)moved_3)[tmp], active);
@@ -455,10 +442,10 @@ static void subgroup_totals(
         const int split_5 = end - ((end - start_4) & (4 * LANES - 1));
         for (int tmp = start_4; tmp < split_5; tmp += 4 * LANES) {
             const int position_3 = tmp;
-            const vint mask_0 = (position_3 + iota_vint_2()) % 32 == 0;
-            const vint mask_1 = (position_3 + (iota_vint_2() + LANES)) % 32 == 0;
-            const vint mask_2 = (position_3 + (iota_vint_2() + 2 * LANES)) % 32 == 0;
-            const vint mask_3 = (position_3 + (iota_vint_2() + 3 * LANES)) % 32 == 0;
+            const vint mask_0 = (position_3 + iota_vint()) % 32 == 0;
+            const vint mask_1 = (position_3 + (iota_vint() + LANES)) % 32 == 0;
+            const vint mask_2 = (position_3 + (iota_vint() + 2 * LANES)) % 32 == 0;
+            const vint mask_3 = (position_3 + (iota_vint() + 3 * LANES)) % 32 == 0;
             if (any_vint(mask_0 | mask_1 | mask_2 | mask_3)) {
                 unsigned* at = &((unsigned*)v)[tmp];
                 vuint total_0 = load_uint32_masked(at, mask_0);
@@ -481,9 +468,9 @@ static void subgroup_totals(
         }
         for (int left = end - split_5; left > 0; left -= LANES) {
             const int tmp = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_3 = tmp;
-            const vint mask = active & ((position_3 + iota_vint_2()) % 32 == 0);
+            const vint mask = active & ((position_3 + iota_vint()) % 32 == 0);
             if (any_vint(mask)) {
                 vuint total = load_uint32_masked(&((unsigned*)v)[tmp], mask);
                 for (int lane_2 = 1; lane_2 < min_int32(75 - quotient * 32, 32); ++lane_2) {
@@ -503,12 +490,9 @@ static void subgroup_totals(
         store_uint32(&((unsigned*)combined_2)[tmp],
             load_uint32(&((unsigned*)lanes_uint32)[position_3]));
     }
-    for (int left = 75 - split_5; left > 0; left -= LANES) {
-        const int tmp = 75 - left;
-        const vint active = iota_vint_2() < left;
+    for (int tmp = split_5; tmp < 75; ++tmp) {
         const int position_3 = tmp;
-        store_uint32_masked(&((unsigned*)combined_2)[tmp],
-            load_uint32_masked(&((unsigned*)lanes_uint32)[position_3], active), active);
+        combined_2[tmp] = lanes_uint32[position_3];
     }
     // barrier
     const int split_6 = 75 - (75 & (LANES - 1));
@@ -523,7 +507,7 @@ static void subgroup_totals(
     }
     for (int left = 75 - split_6; left > 0; left -= LANES) {
         const int tmp = 75 - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const int i = group * 75 + tmp;
         const int position_4 = tmp;
         const vuint scanned_2 = load_uint32_masked(&((unsigned*)combined_2)[tmp], active);
@@ -547,10 +531,10 @@ static void subgroup_totals(
         const int split_7 = end - ((end - start_5) & (4 * LANES - 1));
         for (int tmp = start_5; tmp < split_7; tmp += 4 * LANES) {
             const int position_4 = tmp;
-            const vint mask_0 = (position_4 + iota_vint_2()) % 32 == 0;
-            const vint mask_1 = (position_4 + (iota_vint_2() + LANES)) % 32 == 0;
-            const vint mask_2 = (position_4 + (iota_vint_2() + 2 * LANES)) % 32 == 0;
-            const vint mask_3 = (position_4 + (iota_vint_2() + 3 * LANES)) % 32 == 0;
+            const vint mask_0 = (position_4 + iota_vint()) % 32 == 0;
+            const vint mask_1 = (position_4 + (iota_vint() + LANES)) % 32 == 0;
+            const vint mask_2 = (position_4 + (iota_vint() + 2 * LANES)) % 32 == 0;
+            const vint mask_3 = (position_4 + (iota_vint() + 3 * LANES)) % 32 == 0;
             if (any_vint(mask_0 | mask_1 | mask_2 | mask_3)) {
                 unsigned* at = &((unsigned*)v)[tmp];
                 vuint total_0 = load_uint32_masked(at, mask_0);
@@ -573,9 +557,9 @@ static void subgroup_totals(
         }
         for (int left = end - split_7; left > 0; left -= LANES) {
             const int tmp = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_4 = tmp;
-            const vint mask = active & ((position_4 + iota_vint_2()) % 32 == 0);
+            const vint mask = active & ((position_4 + iota_vint()) % 32 == 0);
             if (any_vint(mask)) {
                 vuint total = load_uint32_masked(&((unsigned*)v)[tmp], mask);
                 for (int lane_3 = 1; lane_3 < min_int32(75 - quotient * 32, 32); ++lane_3) {
@@ -595,12 +579,9 @@ static void subgroup_totals(
         store_uint32(&((unsigned*)combined_3)[tmp],
             load_uint32(&((unsigned*)lanes_uint32)[position_4]));
     }
-    for (int left = 75 - split_7; left > 0; left -= LANES) {
-        const int tmp = 75 - left;
-        const vint active = iota_vint_2() < left;
+    for (int tmp = split_7; tmp < 75; ++tmp) {
         const int position_4 = tmp;
-        store_uint32_masked(&((unsigned*)combined_3)[tmp],
-            load_uint32_masked(&((unsigned*)lanes_uint32)[position_4], active), active);
+        combined_3[tmp] = lanes_uint32[position_4];
     }
     // barrier
     const int split_8 = 75 - (75 & (LANES - 1));
@@ -611,15 +592,11 @@ static void subgroup_totals(
         store_uint32(&((unsigned*)lanes_uint32)[position_4],
             load_uint32(&((unsigned*)scanned)[tmp]));
     }
-    for (int left = 75 - split_8; left > 0; left -= LANES) {
-        const int tmp = 75 - left;
-        const vint active = iota_vint_2() < left;
+    for (int tmp = split_8; tmp < 75; ++tmp) {
         const int position_4 = tmp;
-        store_uint32_masked(&((unsigned*)scanned)[tmp],
-            load_uint32_masked(&((unsigned*)combined_3)[tmp], active), active);
+        scanned[tmp] = combined_3[tmp];
         // shuffle_up_uint32, inlined
-        store_uint32_masked(&((unsigned*)lanes_uint32)[position_4],
-            load_uint32_masked(&((unsigned*)scanned)[tmp], active), active);
+        lanes_uint32[position_4] = scanned[tmp];
     }
     // barrier
     int start_6 = 0;
@@ -638,8 +615,8 @@ static void subgroup_totals(
             const int position_4 = tmp;
             const unsigned source_3 = (unsigned)(position_4 + offset) - 1u;
             vuint chosen = splat_vuint(0u);
-            const vint holds = source_3 + iota_vuint_2()
-                < (vuint)min_vint(75 - (position_4 + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds = source_3 + iota_vuint()
+                < (vuint)min_vint(75 - (position_4 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = holds;
             if (any_vint(mask)) {
                 chosen = load_uint32_masked(&((unsigned*)lanes_uint32)[quotient * 32
@@ -655,12 +632,12 @@ static void subgroup_totals(
         }
         for (int left = end - split_9; left > 0; left -= LANES) {
             const int tmp = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const int position_4 = tmp;
             const unsigned source_3 = (unsigned)(position_4 + offset) - 1u;
             vuint chosen = splat_vuint(0u);
-            const vint holds = source_3 + iota_vuint_2()
-                < (vuint)min_vint(75 - (position_4 + iota_vint_2()) / 32 * 32, splat_vint(32));
+            const vint holds = source_3 + iota_vuint()
+                < (vuint)min_vint(75 - (position_4 + iota_vint()) / 32 * 32, splat_vint(32));
             const vint mask = active & holds;
             if (any_vint(mask)) {
                 chosen = load_uint32_masked(&((unsigned*)lanes_uint32)[quotient * 32
@@ -679,7 +656,7 @@ static void subgroup_totals(
     // barrier
     const int split_9 = 75 - (75 & (LANES - 1));
     for (int tmp = 0; tmp < split_9; tmp += LANES) {
-        const vint lane_id = (tmp + iota_vint_2()) % 32;
+        const vint lane_id = (tmp + iota_vint()) % 32;
         const int i = group * 75 + tmp;
         const vuint left = load_uint32(&((unsigned*)moved_4)[tmp]);
         const vuint scanned_2 = select_vuint(lane_id > 0, 7u ^ left, splat_vuint(7u));
@@ -687,8 +664,8 @@ static void subgroup_totals(
     }
     for (int tmp_left = 75 - split_9; tmp_left > 0; tmp_left -= LANES) {
         const int tmp = 75 - tmp_left;
-        const vint active = iota_vint_2() < tmp_left;
-        const vint lane_id = (tmp + iota_vint_2()) % 32;
+        const vint active = iota_vint() < tmp_left;
+        const vint lane_id = (tmp + iota_vint()) % 32;
         const int i = group * 75 + tmp;
         const vuint left = load_uint32_masked(&((unsigned*)moved_4)[tmp], active);
         const vuint scanned_2 = select_vuint(lane_id > 0, 7u ^ left, splat_vuint(7u));

@@ -11,13 +11,6 @@
 
 static const float TOLLS[3] = {0.5f, 2.0f, 8.0f};
 
-// The larger, or NaN if either is.
-static inline vfloat maximum_lanes(vfloat a, vfloat b)
-{
-    const vfloat result = select_vfloat_2((a > b) | (a != a), a, b);
-    return result;
-}
-
 // For each inner cell: a median, a toll, whether it is a peak, and the rise to its left.
 static void survey_cells(
     const float* restrict heights, int heights_shape1,
@@ -30,35 +23,35 @@ static void survey_cells(
         const int y = first0;
         const int x = first1 + lane1;
         const float* at = &heights[(y + 1) * heights_shape1 + (x + 1)];
-        const vfloat own_0 = load_float32_3(at);
-        const vfloat own_1 = load_float32_3(&at[LANES]);
+        const vfloat own_0 = load_float32(at);
+        const vfloat own_1 = load_float32(&at[LANES]);
         const float* at_2 = &heights[(y + 1) * heights_shape1 + x];
-        const vfloat item_0 = load_float32_3(at_2);
-        const vfloat item_1 = load_float32_3(&at_2[LANES]);
+        const vfloat item_0 = load_float32(at_2);
+        const vfloat item_1 = load_float32(&at_2[LANES]);
         const float* at_3 = &heights[(y + 1) * heights_shape1 + (x + 1)];
-        const vfloat item_0_2 = load_float32_3(at_3);
-        const vfloat item_1_2 = load_float32_3(&at_3[LANES]);
+        const vfloat item_0_2 = load_float32(at_3);
+        const vfloat item_1_2 = load_float32(&at_3[LANES]);
         const float* at_4 = &heights[(y + 1) * heights_shape1 + (x + 2)];
-        const vfloat item_0_3 = load_float32_3(at_4);
-        const vfloat item_1_3 = load_float32_3(&at_4[LANES]);
+        const vfloat item_0_3 = load_float32(at_4);
+        const vfloat item_1_3 = load_float32(&at_4[LANES]);
         vfloat sorted_0_0 = item_0;
         vfloat sorted_0_1 = item_1;
         vfloat sorted_1_0 = item_0_2;
         vfloat sorted_1_1 = item_1_2;
         const vint mask_0 = item_0_2 < item_0;
         const vint mask_1 = item_1_2 < item_1;
-        sorted_0_0 = select_vfloat_2(mask_0, item_0_2, sorted_0_0);
-        sorted_0_1 = select_vfloat_2(mask_1, item_1_2, sorted_0_1);
-        sorted_1_0 = select_vfloat_2(mask_0, item_0, sorted_1_0);
-        sorted_1_1 = select_vfloat_2(mask_1, item_1, sorted_1_1);
+        sorted_0_0 = select_vfloat(mask_0, item_0_2, sorted_0_0);
+        sorted_0_1 = select_vfloat(mask_1, item_1_2, sorted_0_1);
+        sorted_1_0 = select_vfloat(mask_0, item_0, sorted_1_0);
+        sorted_1_1 = select_vfloat(mask_1, item_1, sorted_1_1);
         const vint mask_0_2 = item_0_3 < sorted_1_0;
         const vint mask_1_2 = item_1_3 < sorted_1_1;
-        sorted_1_0 = select_vfloat_2(mask_0_2, item_0_3, sorted_1_0);
-        sorted_1_1 = select_vfloat_2(mask_1_2, item_1_3, sorted_1_1);
+        sorted_1_0 = select_vfloat(mask_0_2, item_0_3, sorted_1_0);
+        sorted_1_1 = select_vfloat(mask_1_2, item_1_3, sorted_1_1);
         const vint mask_0_3 = sorted_1_0 < sorted_0_0;
         const vint mask_1_3 = sorted_1_1 < sorted_0_1;
-        sorted_1_0 = select_vfloat_2(mask_0_3, sorted_0_0, sorted_1_0);
-        sorted_1_1 = select_vfloat_2(mask_1_3, sorted_0_1, sorted_1_1);
+        sorted_1_0 = select_vfloat(mask_0_3, sorted_0_0, sorted_1_0);
+        sorted_1_1 = select_vfloat(mask_1_3, sorted_0_1, sorted_1_1);
         vfloat sorted_1_lanes[2];
         sorted_1_lanes[0] = sorted_1_0;
         sorted_1_lanes[1] = sorted_1_1;
@@ -70,8 +63,8 @@ static void survey_cells(
         }
 
         const int* at_5 = &kinds[y * kinds_shape1 + x];
-        const vint subject_0 = load_int32_3(at_5);
-        const vint subject_1 = load_int32_3(&at_5[LANES]);
+        const vint subject_0 = load_int32(at_5);
+        const vint subject_1 = load_int32(&at_5[LANES]);
         const vint holds_0 = (subject_0 == 0) | (subject_0 == 3);
         const vint holds_1 = (subject_1 == 0) | (subject_1 == 3);
         const vint mask_0_4 = holds_0;
@@ -91,12 +84,12 @@ static void survey_cells(
         if (any_vint(mask_0_5 | mask_1_5)) {
             const vint kind_0 = subject_0;
             const vint kind_1 = subject_1;
-            const vint position_0 = select_vint_2(kind_0 == 1, splat_vint(0),
-                select_vint_2(kind_0 == 2, splat_vint(1),
-                    select_vint_2(kind_0 == 4, splat_vint(2), splat_vint(-1))));
-            const vint position_1 = select_vint_2(kind_1 == 1, splat_vint(0),
-                select_vint_2(kind_1 == 2, splat_vint(1),
-                    select_vint_2(kind_1 == 4, splat_vint(2), splat_vint(-1))));
+            const vint position_0 = select_vint(kind_0 == 1, splat_vint(0),
+                select_vint(kind_0 == 2, splat_vint(1),
+                    select_vint(kind_0 == 4, splat_vint(2), splat_vint(-1))));
+            const vint position_1 = select_vint(kind_1 == 1, splat_vint(0),
+                select_vint(kind_1 == 2, splat_vint(1),
+                    select_vint(kind_1 == 4, splat_vint(2), splat_vint(-1))));
             vfloat chosen_0 = splat_vfloat(0.0f);
             vfloat chosen_1 = splat_vfloat(0.0f);
             const vint holds_0_2 = position_0 >= 0;
@@ -111,8 +104,8 @@ static void survey_cells(
             }
             const vint mask_0_7 = mask_0_5 & ~holds_0_2;
             const vint mask_1_7 = mask_1_5 & ~holds_1_2;
-            chosen_0 = select_vfloat_2(mask_0_7, splat_vfloat(1.0f), chosen_0);
-            chosen_1 = select_vfloat_2(mask_1_7, splat_vfloat(1.0f), chosen_1);
+            chosen_0 = select_vfloat(mask_0_7, splat_vfloat(1.0f), chosen_0);
+            chosen_1 = select_vfloat(mask_1_7, splat_vfloat(1.0f), chosen_1);
             const vfloat toll_0 = chosen_0;
             const vfloat toll_1 = chosen_1;
             const vint holds_0_3 = toll_0 > own_0;
@@ -171,8 +164,8 @@ static void survey_cells(
                         const int x_2 = x + l;
                         out[(y * out_shape1 + x_2) * 4 + 2] = 0.0f;
                     }
-                    broke_0 = select_vint_2(mask_0_6, splat_vint(-1), broke_0);
-                    broke_1 = select_vint_2(mask_1_6, splat_vint(-1), broke_1);
+                    broke_0 = select_vint(mask_0_6, splat_vint(-1), broke_0);
+                    broke_1 = select_vint(mask_1_6, splat_vint(-1), broke_1);
                     live_0_2 = live_0_2 & ~mask_0_6;
                     live_1_2 = live_1_2 & ~mask_1_6;
                 }
@@ -232,8 +225,8 @@ static void survey_cells(
                 chosen_0_2 = rises_f0_0;
                 chosen_1_2 = rises_f0_1;
             }
-            rises_f0_0 = select_vfloat_2(live_0_2, chosen_0_2, rises_f0_0);
-            rises_f0_1 = select_vfloat_2(live_1_2, chosen_1_2, rises_f0_1);
+            rises_f0_0 = select_vfloat(live_0_2, chosen_0_2, rises_f0_0);
+            rises_f0_1 = select_vfloat(live_1_2, chosen_1_2, rises_f0_1);
             vfloat chosen_0_3 = splat_vfloat(0.0f);
             vfloat chosen_1_3 = splat_vfloat(0.0f);
             if (index == 1) {
@@ -243,8 +236,8 @@ static void survey_cells(
                 chosen_0_3 = rises_f1_0;
                 chosen_1_3 = rises_f1_1;
             }
-            rises_f1_0 = select_vfloat_2(live_0_2, chosen_0_3, rises_f1_0);
-            rises_f1_1 = select_vfloat_2(live_1_2, chosen_1_3, rises_f1_1);
+            rises_f1_0 = select_vfloat(live_0_2, chosen_0_3, rises_f1_0);
+            rises_f1_1 = select_vfloat(live_1_2, chosen_1_3, rises_f1_1);
             k += 1;
         }
         vfloat total_0 = splat_vfloat(0.0f);
@@ -254,11 +247,15 @@ static void survey_cells(
             const float h = (&heights[heights_view_start])[h_index];
             const vint mask_0_7 = h > own_0;
             const vint mask_1_7 = h > own_1;
-            total_0 = select_vfloat_2(mask_0_7, total_0 + (h - own_0), total_0);
-            total_1 = select_vfloat_2(mask_1_7, total_1 + (h - own_1), total_1);
+            total_0 = select_vfloat(mask_0_7, total_0 + (h - own_0), total_0);
+            total_1 = select_vfloat(mask_1_7, total_1 + (h - own_1), total_1);
         }
-        const vfloat value_0 = maximum_lanes(rises_f0_0, rises_f1_0) + total_0;
-        const vfloat value_1 = maximum_lanes(rises_f0_1, rises_f1_1) + total_1;
+        const vfloat value_0 = select_vfloat(rises_f0_0 != rises_f0_0, rises_f0_0,
+                max_vfloat(rises_f0_0, rises_f1_0))
+            + total_0;
+        const vfloat value_1 = select_vfloat(rises_f0_1 != rises_f0_1, rises_f0_1,
+                max_vfloat(rises_f0_1, rises_f1_1))
+            + total_1;
         vfloat value_lanes[2];
         value_lanes[0] = value_0;
         value_lanes[1] = value_1;
@@ -284,12 +281,12 @@ static void survey_cells(
         vfloat sorted_0 = item;
         vfloat sorted_1 = item_2;
         const vint mask = active & (item_2 < item);
-        sorted_0 = select_vfloat_2(mask, item_2, sorted_0);
-        sorted_1 = select_vfloat_2(mask, item, sorted_1);
+        sorted_0 = select_vfloat(mask, item_2, sorted_0);
+        sorted_1 = select_vfloat(mask, item, sorted_1);
         const vint mask_2 = active & (item_3 < sorted_1);
-        sorted_1 = select_vfloat_2(mask_2, item_3, sorted_1);
+        sorted_1 = select_vfloat(mask_2, item_3, sorted_1);
         const vint mask_3 = active & (sorted_1 < sorted_0);
-        sorted_1 = select_vfloat_2(mask_3, sorted_0, sorted_1);
+        sorted_1 = select_vfloat(mask_3, sorted_0, sorted_1);
         vfloat sorted_1_lanes[1];
         sorted_1_lanes[0] = sorted_1;
         unsigned long long active_2 = bits_vint(active);
@@ -316,9 +313,9 @@ static void survey_cells(
         const vint mask_5 = active & ~holds;
         if (any_vint(mask_5)) {
             const vint kind = subject;
-            const vint position = select_vint_2(kind == 1, splat_vint(0),
-                select_vint_2(kind == 2, splat_vint(1),
-                    select_vint_2(kind == 4, splat_vint(2), splat_vint(-1))));
+            const vint position = select_vint(kind == 1, splat_vint(0),
+                select_vint(kind == 2, splat_vint(1),
+                    select_vint(kind == 4, splat_vint(2), splat_vint(-1))));
             vfloat chosen = splat_vfloat(0.0f);
             const vint holds_2 = position >= 0;
             const vint mask_6 = mask_5 & holds_2;
@@ -327,7 +324,7 @@ static void survey_cells(
                 chosen = value;
             }
             const vint mask_7 = mask_5 & ~holds_2;
-            chosen = select_vfloat_2(mask_7, splat_vfloat(1.0f), chosen);
+            chosen = select_vfloat(mask_7, splat_vfloat(1.0f), chosen);
             const vfloat toll = chosen;
             const vint holds_3 = toll > own;
             const vint mask_8 = mask_5 & holds_3;
@@ -374,7 +371,7 @@ static void survey_cells(
                         const int x_2 = x + l;
                         out[(y * out_shape1 + x_2) * 4 + 2] = 0.0f;
                     }
-                    broke = select_vint_2(mask_6, splat_vint(-1), broke);
+                    broke = select_vint(mask_6, splat_vint(-1), broke);
                     live_2 = live_2 & ~mask_6;
                 }
                 if (!any_vint(live_2)) break;
@@ -416,14 +413,14 @@ static void survey_cells(
             } else {
                 chosen_2 = rises_f0;
             }
-            rises_f0 = select_vfloat_2(live_2, chosen_2, rises_f0);
+            rises_f0 = select_vfloat(live_2, chosen_2, rises_f0);
             vfloat chosen_3 = splat_vfloat(0.0f);
             if (index == 1) {
                 chosen_3 = item_4;
             } else {
                 chosen_3 = rises_f1;
             }
-            rises_f1 = select_vfloat_2(live_2, chosen_3, rises_f1);
+            rises_f1 = select_vfloat(live_2, chosen_3, rises_f1);
             k += 1;
         }
         vfloat total = splat_vfloat(0.0f);
@@ -431,9 +428,10 @@ static void survey_cells(
         for (int h_index = 0; h_index < heights_shape1; ++h_index) {
             const float h = (&heights[heights_view_start])[h_index];
             const vint mask_7 = active & (h > own);
-            total = select_vfloat_2(mask_7, total + (h - own), total);
+            total = select_vfloat(mask_7, total + (h - own), total);
         }
-        const vfloat value = maximum_lanes(rises_f0, rises_f1) + total;
+        const vfloat value =
+            select_vfloat(rises_f0 != rises_f0, rises_f0, max_vfloat(rises_f0, rises_f1)) + total;
         vfloat value_lanes[1];
         value_lanes[0] = value;
         unsigned long long active_3 = bits_vint(active);

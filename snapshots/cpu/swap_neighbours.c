@@ -31,7 +31,7 @@ static void swap_neighbours(const float* restrict x, float* restrict out, int gr
         const int first = partner[0];
         vfloat chosen = splat_vfloat((float)0);
         if (!any_vint((partner ^ iota_vint()) != first)) {
-            chosen = permute_vfloat_2(load_float32_masked(&((float*)staged)[first
+            chosen = permute_vfloat(load_float32_masked(&((float*)staged)[first
                         - (first & (LANES - 1))],
                     splat_vint(-1)),
                 load_float32_masked(&((float*)staged)[first - (first & (LANES - 1))],
@@ -50,11 +50,11 @@ static void swap_neighbours(const float* restrict x, float* restrict out, int gr
         const int first = partner[0];
         vfloat chosen = splat_vfloat((float)0);
         if (!any_vint((partner ^ iota_vint()) != first)) {
-            chosen = permute_vfloat_2(load_float32_masked(&((float*)staged)[first
+            chosen = permute_vfloat(load_float32_masked(&((float*)staged)[first
                         - (first & (LANES - 1))],
-                    permute_vint_2(active, active, iota_vint() ^ (first & (LANES - 1)))),
+                    permute_vint(active, active, iota_vint() ^ (first & (LANES - 1)))),
                 load_float32_masked(&((float*)staged)[first - (first & (LANES - 1))],
-                    permute_vint_2(active, active, iota_vint() ^ (first & (LANES - 1)))),
+                    permute_vint(active, active, iota_vint() ^ (first & (LANES - 1)))),
                 iota_vint() ^ (first & (LANES - 1)));
         } else {
             chosen = gather_float32((float*)staged, active, (lid + iota_vint()) ^ 1);

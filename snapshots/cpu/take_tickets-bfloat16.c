@@ -15,6 +15,11 @@ static inline int max_int32(int a, int b)
     return a > b ? a : b;
 }
 
+static inline int min_int32(int a, int b)
+{
+    return a < b ? a : b;
+}
+
 static inline float bitcast_uint32_float32(unsigned a)
 {
     const union { unsigned from; float to; } bits = {a};
@@ -70,12 +75,14 @@ static void take_tickets(
     int group)
 {
     _Alignas(64) bfloat16_bits left[3];
-    for (int tmp_left = 8; tmp_left > 0; tmp_left -= LANES) {
-        const int lane = 8 - tmp_left;
-        const vint active = iota_vint() < tmp_left;
-        const vint mask = active & (lane + iota_vint() < 3);
-        if (any_vint(mask)) {
-            store_bfloat16_masked(&((bfloat16_bits*)left)[lane], splat_vint(0x4100 /* 8 */), mask);
+    const int bound = max_int32(min_int32(3, 8), 0);
+    if (0 < bound) {
+        const int split = bound - (bound & (LANES - 1));
+        for (int lane = 0; lane < split; lane += LANES) {
+            store_bfloat16(&((bfloat16_bits*)left)[lane], splat_vint(0x4100 /* 8 */));
+        }
+        for (int lane = split; lane < bound; ++lane) {
+            left[lane] = 0x4100 /* 8 */;
         }
     }
     // barrier

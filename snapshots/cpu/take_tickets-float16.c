@@ -14,9 +14,14 @@ static inline int max_int32(int a, int b)
     return a > b ? a : b;
 }
 
+static inline int min_int32(int a, int b)
+{
+    return a < b ? a : b;
+}
+
 static inline float float16_to_float(float16_bits bits)
 {
-#if __aarch64__ || __AVX512FP16__ || (__clang__ && __F16C__ && __FLT16_DIG__)
+#if __aarch64__ || (__F16C__ && __FLT16_DIG__)
     const union { float16_bits bits; _Float16 value; } half = {bits};
     const float value = half.value;
     return value == value ? value : value + value;  // or gcc 12 may undo a rounding before this
@@ -36,7 +41,7 @@ static inline float float16_to_float(float16_bits bits)
 // Rounds to nearest, ties to even. A NaN stays one.
 static inline float16_bits float_to_float16(float value)
 {
-#if __aarch64__ || __AVX512FP16__ || (__clang__ && __F16C__ && __FLT16_DIG__)
+#if __aarch64__ || (__F16C__ && __FLT16_DIG__)
     // The scaling keeps compilers from fusing the operations before and after this rounding.
     const union { _Float16 value; float16_bits bits; } half = {value * 2 * 0.5f};
     return half.bits;
@@ -82,12 +87,14 @@ static void take_tickets(
     float16_bits* restrict counters, float16_bits* restrict tickets, int tickets_shape1, int group)
 {
     _Alignas(64) float16_bits left[3];
-    for (int tmp_left = 8; tmp_left > 0; tmp_left -= LANES) {
-        const int lane = 8 - tmp_left;
-        const vint active = iota_vint() < tmp_left;
-        const vint mask = active & (lane + iota_vint() < 3);
-        if (any_vint(mask)) {
-            store_float16_masked(&((float16_bits*)left)[lane], splat_vint(0x4800 /* 8 */), mask);
+    const int bound = max_int32(min_int32(3, 8), 0);
+    if (0 < bound) {
+        const int split = bound - (bound & (LANES - 1));
+        for (int lane = 0; lane < split; lane += LANES) {
+            store_float16(&((float16_bits*)left)[lane], splat_vint(0x4800 /* 8 */));
+        }
+        for (int lane = split; lane < bound; ++lane) {
+            left[lane] = 0x4800 /* 8 */;
         }
     }
     // barrier

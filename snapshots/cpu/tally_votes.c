@@ -9,6 +9,17 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
+static inline float atomic_add_float32(float* place, float value)
+{
+    float old, next;
+    __atomic_load(place, &old, __ATOMIC_RELAXED);
+    do {
+        next = old + value;
+    } while (!__atomic_compare_exchange(place, &old, &next, true, __ATOMIC_RELAXED,
+        __ATOMIC_RELAXED));
+    return old;
+}
+
 static inline unsigned char atomic_cas_uint8(unsigned char* place, unsigned char expected,
     unsigned char value)
 {
@@ -57,17 +68,6 @@ static inline void atomic_add_int_float(int* address, float value)
         found = atomic_cas_uint32(word, expected, desired);
         if (found == expected) return;
     }
-}
-
-static inline float atomic_add_float32(float* place, float value)
-{
-    float old, next;
-    __atomic_load(place, &old, __ATOMIC_RELAXED);
-    do {
-        next = old + value;
-    } while (!__atomic_compare_exchange(place, &old, &next, true, __ATOMIC_RELAXED,
-        __ATOMIC_RELAXED));
-    return old;
 }
 
 static inline int max_int32(int a, int b)
@@ -208,17 +208,6 @@ static inline void merge_extreme_int32(unsigned* restrict array, const unsigned*
     }
 }
 
-// Keeps a sum from being fused with this value, so that it rounds as an atomic one does.
-static inline float settled_float32(float value)
-{
-#ifdef __x86_64__
-    __asm__("" : "+x"(value));
-#else
-    __asm__("" : "+r"(value));
-#endif
-    return value;
-}
-
 // Many work-items update each element, so each `+=` and its like is atomic.
 static void tally_votes(
     const unsigned short* restrict choices, const float* restrict weights, float* restrict total,
@@ -226,204 +215,39 @@ static void tally_votes(
     int* restrict rounded, int* restrict last, int first, int count, bool owns_total,
     bool owns_counts, bool owns_odd, bool owns_seen, bool owns_rounded, bool owns_last)
 {
-    float subtotal = -0.0f;
-    int reached = 0;
-    int subtotal_2 = (-2147483647 - 1);
-    int reached_2 = 0;
-    vfloat subtotal_lanes = splat_vfloat(subtotal);
-    vint reached_lanes = splat_vint(reached);
-    vint subtotal_lanes_2 = splat_vint(subtotal_2);
-    vint reached_lanes_2 = splat_vint(reached_2);
-    const int split = count - (count & (LANES - 1));
-    for (int lane = 0; lane < split; lane += LANES) {
+    #pragma GCC unroll 4
+    for (int lane = 0; lane < count; ++lane) {
         const int i = first + lane;
-        const vint choice = load_uint16_3(&choices[i]);
-        const vfloat operand_2 = load_float32_3(&weights[i]);
-        subtotal_lanes = subtotal_lanes + operand_2;
-        reached_lanes = splat_vint(1);
-        vint value_lanes[1];
-        value_lanes[0] = choice;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int value = ((int*)value_lanes)[l];
-            if (owns_counts) {
-                counts[value] += 1;
-            } else {
-                __atomic_fetch_add(&counts[value], 1, __ATOMIC_RELAXED);
-            }
-        }
-        vint value_lanes_2[1];
-        value_lanes_2[0] = choice;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int value = ((int*)value_lanes_2)[l];
-            if (owns_odd) {
-                odd[value] ^= 1;
-            } else {
-                __atomic_fetch_xor(&odd[value], 1, __ATOMIC_RELAXED);
-            }
-        }
-        const vint value = load_float32_3(&weights[i]) > 6.0f;
-        vint value_lanes_3[1];
-        value_lanes_3[0] = choice;
-        vint value_lanes_4[1];
-        value_lanes_4[0] = value;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int value_2 = ((int*)value_lanes_3)[l];
-            bool value_3 = ((int*)value_lanes_4)[l] != 0;
-            if (owns_seen) {
-                seen[value_2] = (seen[value_2] != 0) | value_3;
-            } else {
-                atomic_or_bool(&seen[value_2], value_3);
-            }
-        }
-        // each sum is a float, and is truncated
-        const vfloat value_2 = load_float32_3(&weights[i]);
-        vint value_lanes_5[1];
-        value_lanes_5[0] = choice;
-        vfloat value_lanes_6[1];
-        value_lanes_6[0] = value_2;
-        #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int value_3 = ((int*)value_lanes_5)[l];
-            float value_4 = ((float*)value_lanes_6)[l];
-            if (owns_rounded) {
-                rounded[value_3] = float32_to_int32(rounded[value_3] + settled_float32(value_4));
-            } else {
-                atomic_add_int_float(&rounded[value_3], value_4);
-            }
-        }
-        const int operand = i;
-        subtotal_lanes_2 = max_vint(subtotal_lanes_2, operand + iota_vint());
-        reached_lanes_2 = splat_vint(1);
-    }
-    for (int left = count - split; left > 0; left -= LANES) {
-        const int lane = count - left;
-        const vint active = iota_vint() < left;
-        const int i = first + lane;
-        const vint choice = load_uint16_masked(&choices[i], active);
-        const vfloat operand_2 = load_float32_masked(&weights[i], active);
-        subtotal_lanes = select_vfloat_2(active, subtotal_lanes + operand_2, subtotal_lanes);
-        reached_lanes = select_vint_2(active, splat_vint(1), reached_lanes);
-        vint value_lanes[1];
-        value_lanes[0] = choice;
-        unsigned long long active_2 = bits_vint(active);
-        while (active_2 != 0u) {
-            const int l = __builtin_ctzll(active_2);
-            active_2 &= active_2 - 1u;
-            int value = ((int*)value_lanes)[l];
-            if (owns_counts) {
-                counts[value] += 1;
-            } else {
-                __atomic_fetch_add(&counts[value], 1, __ATOMIC_RELAXED);
-            }
-        }
-        vint value_lanes_2[1];
-        value_lanes_2[0] = choice;
-        unsigned long long active_3 = bits_vint(active);
-        while (active_3 != 0u) {
-            const int l = __builtin_ctzll(active_3);
-            active_3 &= active_3 - 1u;
-            int value = ((int*)value_lanes_2)[l];
-            if (owns_odd) {
-                odd[value] ^= 1;
-            } else {
-                __atomic_fetch_xor(&odd[value], 1, __ATOMIC_RELAXED);
-            }
-        }
-        const vint value = load_float32_masked(&weights[i], active) > 6.0f;
-        vint value_lanes_3[1];
-        value_lanes_3[0] = choice;
-        vint value_lanes_4[1];
-        value_lanes_4[0] = value;
-        unsigned long long active_4 = bits_vint(active);
-        while (active_4 != 0u) {
-            const int l = __builtin_ctzll(active_4);
-            active_4 &= active_4 - 1u;
-            int value_2 = ((int*)value_lanes_3)[l];
-            bool value_3 = ((int*)value_lanes_4)[l] != 0;
-            if (owns_seen) {
-                seen[value_2] = (seen[value_2] != 0) | value_3;
-            } else {
-                atomic_or_bool(&seen[value_2], value_3);
-            }
-        }
-        // each sum is a float, and is truncated
-        const vfloat value_2 = load_float32_masked(&weights[i], active);
-        vint value_lanes_5[1];
-        value_lanes_5[0] = choice;
-        vfloat value_lanes_6[1];
-        value_lanes_6[0] = value_2;
-        unsigned long long active_5 = bits_vint(active);
-        while (active_5 != 0u) {
-            const int l = __builtin_ctzll(active_5);
-            active_5 &= active_5 - 1u;
-            int value_3 = ((int*)value_lanes_5)[l];
-            float value_4 = ((float*)value_lanes_6)[l];
-            if (owns_rounded) {
-                rounded[value_3] = float32_to_int32(rounded[value_3] + settled_float32(value_4));
-            } else {
-                atomic_add_int_float(&rounded[value_3], value_4);
-            }
-        }
-        const int operand = i;
-        subtotal_lanes_2 = select_vint_2(active, max_vint(subtotal_lanes_2, operand + iota_vint()),
-            subtotal_lanes_2);
-        reached_lanes_2 = select_vint_2(active, splat_vint(1), reached_lanes_2);
-    }
-    vfloat folded = subtotal_lanes;
-    int distance = LANES;
-    #pragma GCC unroll 4
-    while (distance > 1) {
-        distance >>= 1;
-        const vfloat value = permute_vfloat_2(folded, folded, iota_vint() ^ distance);
-        const vfloat value_2 = folded + value;
-        folded = value_2;
-    }
-    subtotal = folded[0];
-    vint folded_2 = reached_lanes;
-    int distance_2 = LANES;
-    #pragma GCC unroll 4
-    while (distance_2 > 1) {
-        distance_2 >>= 1;
-        const vint value = permute_vint_2(folded_2, folded_2, iota_vint() ^ distance_2);
-        const vint value_2 = folded_2 | value;
-        folded_2 = value_2;
-    }
-    reached = folded_2[0];
-    vint folded_3 = subtotal_lanes_2;
-    int distance_3 = LANES;
-    #pragma GCC unroll 4
-    while (distance_3 > 1) {
-        distance_3 >>= 1;
-        const vint value = permute_vint_2(folded_3, folded_3, iota_vint() ^ distance_3);
-        const vint value_2 = max_vint(folded_3, value);
-        folded_3 = value_2;
-    }
-    subtotal_2 = folded_3[0];
-    vint folded_4 = reached_lanes_2;
-    int distance_4 = LANES;
-    #pragma GCC unroll 4
-    while (distance_4 > 1) {
-        distance_4 >>= 1;
-        const vint value = permute_vint_2(folded_4, folded_4, iota_vint() ^ distance_4);
-        const vint value_2 = folded_4 | value;
-        folded_4 = value_2;
-    }
-    reached_2 = folded_4[0];
-    if (reached != 0) {
+        const unsigned short choice = choices[i];
         if (owns_total) {
-            total[0] += settled_float32(subtotal);
+            total[0] += weights[i];
         } else {
-            atomic_add_float32(total, subtotal);
+            atomic_add_float32(total, weights[i]);
         }
-    }
-    if (reached_2 != 0) {
-        if (owns_last) {
-            last[0] = max_int32(last[0], subtotal_2);
+        if (owns_counts) {
+            counts[choice] += 1;
         } else {
-            atomic_max_int32(last, subtotal_2);
+            __atomic_fetch_add(&counts[choice], 1, __ATOMIC_RELAXED);
+        }
+        if (owns_odd) {
+            odd[choice] ^= 1;
+        } else {
+            __atomic_fetch_xor(&odd[choice], 1, __ATOMIC_RELAXED);
+        }
+        if (owns_seen) {
+            seen[choice] = (seen[choice] != 0) | (weights[i] > 6.0f);
+        } else {
+            atomic_or_bool(&seen[choice], weights[i] > 6.0f);
+        }
+        if (owns_rounded) {  // each sum is a float, and is truncated
+            rounded[choice] = float32_to_int32(rounded[choice] + weights[i]);
+        } else {
+            atomic_add_int_float(&rounded[choice], weights[i]);
+        }
+        if (owns_last) {
+            last[0] = max_int32(last[0], i);
+        } else {
+            atomic_max_int32(last, i);
         }
     }
 }

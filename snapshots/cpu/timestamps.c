@@ -21,18 +21,18 @@ static void timestamps(
         const long long i = first + lane;
         const long long value = epoch + i * period;
         long long* at = &out[i];
-        store_int64(at, value + iota_vlong_2() * period);
-        store_int64(&at[LANES / 2], value + (iota_vlong_2() + (long long)(LANES / 2)) * period);
+        store_int64(at, value + iota_vlong() * period);
+        store_int64(&at[LANES / 2], value + (iota_vlong() + (long long)(LANES / 2)) * period);
     }
     for (long long left = count - split; left > 0; left -= (long long)LANES) {
         const long long lane = count - left;
-        const vint active = iota_vint_2() < (int)min_int64(left, 16);
+        const vint active = iota_vint() < (int)min_int64(left, 16);
         const long long i = first + lane;
         const long long value = epoch + i * period;
         long long* at = &out[i];
-        store_int64_masked(at, value + iota_vlong_2() * period, widen_vint_vlong_0(active));
-        store_int64_masked(&at[LANES / 2],
-            value + (iota_vlong_2() + (long long)(LANES / 2)) * period, widen_vint_vlong_1(active));
+        store_int64_masked(at, value + iota_vlong() * period, widen_vint_vlong_0(active));
+        store_int64_masked(&at[LANES / 2], value + (iota_vlong() + (long long)(LANES / 2)) * period,
+            widen_vint_vlong_1(active));
     }
 }
 

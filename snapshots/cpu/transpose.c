@@ -27,10 +27,14 @@ static void transpose(
             const int i = by * TILE + ty;
             const int tx = lane1;
             const int j = bx * TILE + tx;
-            const vint mask = -(int)(i < rows) & (j + iota_vint() < cols);
-            if (any_vint(mask)) {
-                store_float32_masked(&((float*)tile)[ty * 17 + tx],
-                    load_float32_masked(&a[i * a_shape1 + j], mask), mask);
+            if (i < rows && j < cols && j + (LANES - 1) < cols && j < j + (LANES - 1)) {
+                store_float32(&((float*)tile)[ty * 17 + tx], load_float32(&a[i * a_shape1 + j]));
+            } else {
+                const vint mask = -(int)(i < rows) & (j + iota_vint() < cols);
+                if (any_vint(mask)) {
+                    store_float32_masked(&((float*)tile)[ty * 17 + tx],
+                        load_float32_masked(&a[i * a_shape1 + j], mask), mask);
+                }
             }
         }
     }
@@ -42,10 +46,15 @@ static void transpose(
             const int i = bx * TILE + ty;
             const int tx = lane1;
             const int j = by * TILE + tx;
-            const vint mask = -(int)(i < cols) & (j + iota_vint() < rows);
-            if (any_vint(mask)) {
-                store_float32_masked(&out[i * out_shape1 + j],
-                    gather_float32((float*)tile, mask, tx * 17 + ty + iota_vint() * 17), mask);
+            if (i < cols && j < rows && j + (LANES - 1) < rows && j < j + (LANES - 1)) {
+                store_float32(&out[i * out_shape1 + j],
+                    gather_float32((float*)tile, splat_vint(-1), tx * 17 + ty + iota_vint() * 17));
+            } else {
+                const vint mask = -(int)(i < cols) & (j + iota_vint() < rows);
+                if (any_vint(mask)) {
+                    store_float32_masked(&out[i * out_shape1 + j],
+                        gather_float32((float*)tile, mask, tx * 17 + ty + iota_vint() * 17), mask);
+                }
             }
         }
     }

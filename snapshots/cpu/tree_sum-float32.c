@@ -24,6 +24,11 @@ static inline int max_int32(int a, int b)
     return a > b ? a : b;
 }
 
+static inline int min_int32(int a, int b)
+{
+    return a < b ? a : b;
+}
+
 // Each group adds up its share of `x`, halving the active work-items each round.
 static void tree_sum(
     const float* restrict x, int x_shape0,
@@ -73,55 +78,72 @@ static void tree_sum(
                             }
                         } else {
                             for (long long i_round_2 = 0; i_round_2 < 4; ++i_round_2) {
-                                const long long value = i_base + i_round_2 * (groups * 256) + lane;
-                                const vlong mask_0 =
-                                    (vlong)(value + iota_vlong_2() < (long long)x_shape0);
-                                const vlong mask_1 =
-                                    (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2))
-                                    < (long long)x_shape0);
-                                const vlong mask_2 =
-                                    (vlong)(value + (iota_vlong_2() + (long long)LANES)
-                                    < (long long)x_shape0);
-                                const vlong mask_3 =
-                                    (vlong)(value + (iota_vlong_2() + (long long)(3 * LANES / 2))
-                                    < (long long)x_shape0);
-                                const vlong mask_4 =
-                                    (vlong)(value + (iota_vlong_2() + (long long)(2 * LANES))
-                                    < (long long)x_shape0);
-                                const vlong mask_5 =
-                                    (vlong)(value + (iota_vlong_2() + (long long)(5 * LANES / 2))
-                                    < (long long)x_shape0);
-                                const vlong mask_6 =
-                                    (vlong)(value + (iota_vlong_2() + (long long)(3 * LANES))
-                                    < (long long)x_shape0);
-                                const vlong mask_7 =
-                                    (vlong)(value + (iota_vlong_2() + (long long)(7 * LANES / 2))
-                                    < (long long)x_shape0);
-                                if (any_vlong(mask_0 | mask_1 | mask_2 | mask_3 | mask_4 | mask_5
-                                        | mask_6 | mask_7)) {
+                                if (i_base + i_round_2 * (groups * 256) + lane < (long long)x_shape0
+                                        && i_base + i_round_2 * (groups * 256) + lane
+                                                + (4 * LANES - 1)
+                                            < (long long)x_shape0
+                                        && i_base + i_round_2 * (groups * 256) + lane
+                                            < i_base + i_round_2 * (groups * 256) + lane
+                                                + (4 * LANES - 1)) {
                                     const int i_2 =
                                         (int)(i_base + i_round_2 * (groups * 256)) + lane;
                                     const float* at_2 = &x[i_2];
-                                    total_0 = select_vfloat(pack_vlong_vint(mask_0, mask_1),
-                                        total_0
-                                            + load_float32_masked(at_2,
-                                                pack_vlong_vint(mask_0, mask_1)),
-                                        total_0);
-                                    total_1 = select_vfloat(pack_vlong_vint(mask_2, mask_3),
-                                        total_1
-                                            + load_float32_masked(&at_2[LANES],
-                                                pack_vlong_vint(mask_2, mask_3)),
-                                        total_1);
-                                    total_2 = select_vfloat(pack_vlong_vint(mask_4, mask_5),
-                                        total_2
-                                            + load_float32_masked(&at_2[2 * LANES],
-                                                pack_vlong_vint(mask_4, mask_5)),
-                                        total_2);
-                                    total_3 = select_vfloat(pack_vlong_vint(mask_6, mask_7),
-                                        total_3
-                                            + load_float32_masked(&at_2[3 * LANES],
-                                                pack_vlong_vint(mask_6, mask_7)),
-                                        total_3);
+                                    total_0 = total_0 + load_float32(at_2);
+                                    total_1 = total_1 + load_float32(&at_2[LANES]);
+                                    total_2 = total_2 + load_float32(&at_2[2 * LANES]);
+                                    total_3 = total_3 + load_float32(&at_2[3 * LANES]);
+                                } else {
+                                    const long long value =
+                                        i_base + i_round_2 * (groups * 256) + lane;
+                                    const vlong mask_0 =
+                                        (vlong)(value + iota_vlong() < (long long)x_shape0);
+                                    const vlong mask_1 =
+                                        (vlong)(value + (iota_vlong() + (long long)(LANES / 2))
+                                        < (long long)x_shape0);
+                                    const vlong mask_2 =
+                                        (vlong)(value + (iota_vlong() + (long long)LANES)
+                                        < (long long)x_shape0);
+                                    const vlong mask_3 =
+                                        (vlong)(value + (iota_vlong() + (long long)(3 * LANES / 2))
+                                        < (long long)x_shape0);
+                                    const vlong mask_4 =
+                                        (vlong)(value + (iota_vlong() + (long long)(2 * LANES))
+                                        < (long long)x_shape0);
+                                    const vlong mask_5 =
+                                        (vlong)(value + (iota_vlong() + (long long)(5 * LANES / 2))
+                                        < (long long)x_shape0);
+                                    const vlong mask_6 =
+                                        (vlong)(value + (iota_vlong() + (long long)(3 * LANES))
+                                        < (long long)x_shape0);
+                                    const vlong mask_7 =
+                                        (vlong)(value + (iota_vlong() + (long long)(7 * LANES / 2))
+                                        < (long long)x_shape0);
+                                    if (any_vlong(mask_0 | mask_1 | mask_2 | mask_3 | mask_4
+                                            | mask_5 | mask_6 | mask_7)) {
+                                        const int i_2 =
+                                            (int)(i_base + i_round_2 * (groups * 256)) + lane;
+                                        const float* at_2 = &x[i_2];
+                                        total_0 = select_vfloat(pack_vlong_vint(mask_0, mask_1),
+                                            total_0
+                                                + load_float32_masked(at_2,
+                                                    pack_vlong_vint(mask_0, mask_1)),
+                                            total_0);
+                                        total_1 = select_vfloat(pack_vlong_vint(mask_2, mask_3),
+                                            total_1
+                                                + load_float32_masked(&at_2[LANES],
+                                                    pack_vlong_vint(mask_2, mask_3)),
+                                            total_1);
+                                        total_2 = select_vfloat(pack_vlong_vint(mask_4, mask_5),
+                                            total_2
+                                                + load_float32_masked(&at_2[2 * LANES],
+                                                    pack_vlong_vint(mask_4, mask_5)),
+                                            total_2);
+                                        total_3 = select_vfloat(pack_vlong_vint(mask_6, mask_7),
+                                            total_3
+                                                + load_float32_masked(&at_2[3 * LANES],
+                                                    pack_vlong_vint(mask_6, mask_7)),
+                                            total_3);
+                                    }
                                 }
                             }
                         }
@@ -133,9 +155,9 @@ static void tree_sum(
                     }
                     for (int left = end - split; left > 0; left -= LANES) {
                         const int lane = end - left;
-                        const vlong active_0 = (vlong)(iota_vlong_2() < (long long)left);
+                        const vlong active_0 = (vlong)(iota_vlong() < (long long)left);
                         const vlong active_1 =
-                            (vlong)(iota_vlong_2() + (long long)(LANES / 2) < (long long)left);
+                            (vlong)(iota_vlong() + (long long)(LANES / 2) < (long long)left);
                         vfloat total_4 = load_float32_masked(&((float*)total)[member * 256 + lane],
                             pack_vlong_vint(active_0, active_1));
                         if (holds) {
@@ -149,11 +171,10 @@ static void tree_sum(
                             for (long long i_round_2 = 0; i_round_2 < 4; ++i_round_2) {
                                 const long long value = i_base + i_round_2 * (groups * 256) + lane;
                                 const vlong mask_0 =
-                                    active_0
-                                    & (vlong)(value + iota_vlong_2() < (long long)x_shape0);
+                                    active_0 & (vlong)(value + iota_vlong() < (long long)x_shape0);
                                 const vlong mask_1 =
                                     active_1
-                                    & (vlong)(value + (iota_vlong_2() + (long long)(LANES / 2))
+                                    & (vlong)(value + (iota_vlong() + (long long)(LANES / 2))
                                         < (long long)x_shape0);
                                 if (any_vlong(mask_0 | mask_1)) {
                                     const int i_2 =
@@ -183,40 +204,23 @@ static void tree_sum(
         }
         while (stride_2 > 0) {
             // barrier
-            int start = 0;
-            while (start < 256) {
-                int end = 256;
-                const int first = start;
-                end = (int)end_of_run_1(first, first,
-                    first < stride_2 ? (-2147483647 - 1) : stride_2,
-                    first < stride_2 ? stride_2 - 1 : 2147483647, start, end);
-                const bool holds = first < stride_2;
-                end = max_int32(end, start + 1);
-                if (holds) {
-                    const int split = end - ((end - start) & (LANES - 1));
-                    for (int lane = start; lane < split; lane += LANES) {
-                        const int lid = lane;
-                        store_float32(&((float*)sums)[member * 256 + lid],
-                            load_float32(&((float*)sums)[member * 256 + lid])
-                                + load_float32(&((float*)sums)[member * 256 + (lid + stride_2)]));
-                    }
-                    for (int left = end - split; left > 0; left -= LANES) {
-                        const int lane = end - left;
-                        const vint active = iota_vint_2() < left;
-                        const int lid = lane;
-                        store_float32_masked(&((float*)sums)[member * 256 + lid],
-                            load_float32_masked(&((float*)sums)[member * 256 + lid], active)
-                                + load_float32_masked(&((float*)sums)[member * 256
-                                        + (lid + stride_2)],
-                                    active),
-                            active);
-                    }
+            const int bound = max_int32(min_int32(stride_2, 256), 0);
+            if (0 < bound) {
+                const int split = bound - (bound & (LANES - 1));
+                for (int lane = 0; lane < split; lane += LANES) {
+                    const int lid = lane;
+                    store_float32(&((float*)sums)[member * 256 + lid],
+                        load_float32(&((float*)sums)[member * 256 + lid])
+                            + load_float32(&((float*)sums)[member * 256 + (lid + stride_2)]));
                 }
-                start = end;
+                for (int lane = split; lane < bound; ++lane) {
+                    const int lid = lane;
+                    sums[member][lid] += sums[member][lid + stride_2];
+                }
             }
             stride_2 /= 2;
         }
-        if (0 >= 0 && 0 < 256) {
+        if (0 <= 0 && 0 < 256) {
             partial_sums[group + member] = sums[member][0];
         }
         stride[member] = stride_2;

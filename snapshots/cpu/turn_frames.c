@@ -10,24 +10,12 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
-// The smaller, or NaN if either is.
-static inline vfloat minimum_lanes(vfloat a, float b)
-{
-    const vfloat result = select_vfloat((a < b) | (a != a), a, splat_vfloat(b));
-    return result;
-}
-
-// The larger, or NaN if either is.
-static inline vfloat maximum_lanes(vfloat a, float b)
-{
-    const vfloat result = select_vfloat((a > b) | (a != a), a, splat_vfloat(b));
-    return result;
-}
-
 // The nearest number from low to high, or NaN if any is.
 static inline vfloat clip_lanes(vfloat a, float low, float high)
 {
-    const vfloat result = minimum_lanes(maximum_lanes(a, low), high);
+    const vfloat value = select_vfloat(a != a, a, max_vfloat(a, splat_vfloat(low)));
+    const vfloat result =
+        select_vfloat(value != value, value, min_vfloat(value, splat_vfloat(high)));
     return result;
 }
 

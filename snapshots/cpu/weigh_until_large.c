@@ -35,8 +35,8 @@ static void weigh_until_large(
         vint live_0 = splat_vint(-1);
         vint live_1 = splat_vint(-1);
         while (true) {
-            k_0 = select_vint_2(live_0, splat_vint(0), k_0);
-            k_1 = select_vint_2(live_1, splat_vint(0), k_1);
+            k_0 = select_vint(live_0, splat_vint(0), k_0);
+            k_1 = select_vint(live_1, splat_vint(0), k_1);
             if (!is_kept) {
                 const float* at = &x[i * 4];
                 own_x_0 = load_strided_float32_4_0_masked(at, live_0);
@@ -51,12 +51,12 @@ static void weigh_until_large(
             mask_0 = mask_0 & ~mask_0_2;
             mask_1 = mask_1 & ~mask_1_2;
             if (any_vint(mask_0 | mask_1)) {
-                total_0 = select_vfloat_2(mask_0, total_0 + 0.5f * own_x_0, total_0);
-                total_1 = select_vfloat_2(mask_1, total_1 + 0.5f * own_x_1, total_1);
+                total_0 = select_vfloat(mask_0, total_0 + 0.5f * own_x_0, total_0);
+                total_1 = select_vfloat(mask_1, total_1 + 0.5f * own_x_1, total_1);
             }
             if (!any_vint(live_0 | live_1)) break;
-            k_0 = select_vint_2(live_0, splat_vint(1), k_0);
-            k_1 = select_vint_2(live_1, splat_vint(1), k_1);
+            k_0 = select_vint(live_0, splat_vint(1), k_0);
+            k_1 = select_vint(live_1, splat_vint(1), k_1);
             if (!is_kept_2) {
                 const float* at = &x[i * 4 + 1];
                 own_x_0_2 = load_strided_float32_4_1_masked(at, live_0);
@@ -71,12 +71,12 @@ static void weigh_until_large(
             mask_0_3 = mask_0_3 & ~mask_0_4;
             mask_1_3 = mask_1_3 & ~mask_1_4;
             if (any_vint(mask_0_3 | mask_1_3)) {
-                total_0 = select_vfloat_2(mask_0_3, total_0 + 2.0f * own_x_0_2, total_0);
-                total_1 = select_vfloat_2(mask_1_3, total_1 + 2.0f * own_x_1_2, total_1);
+                total_0 = select_vfloat(mask_0_3, total_0 + 2.0f * own_x_0_2, total_0);
+                total_1 = select_vfloat(mask_1_3, total_1 + 2.0f * own_x_1_2, total_1);
             }
             if (!any_vint(live_0 | live_1)) break;
-            k_0 = select_vint_2(live_0, splat_vint(2), k_0);
-            k_1 = select_vint_2(live_1, splat_vint(2), k_1);
+            k_0 = select_vint(live_0, splat_vint(2), k_0);
+            k_1 = select_vint(live_1, splat_vint(2), k_1);
             if (!is_kept_3) {
                 const float* at = &x[i * 4 + 2];
                 own_x_0_3 = load_strided_float32_4_2_masked(at, live_0);
@@ -91,12 +91,12 @@ static void weigh_until_large(
             mask_0_5 = mask_0_5 & ~mask_0_6;
             mask_1_5 = mask_1_5 & ~mask_1_6;
             if (any_vint(mask_0_5 | mask_1_5)) {
-                total_0 = select_vfloat_2(mask_0_5, total_0 - 1.5f * own_x_0_3, total_0);
-                total_1 = select_vfloat_2(mask_1_5, total_1 - 1.5f * own_x_1_3, total_1);
+                total_0 = select_vfloat(mask_0_5, total_0 - 1.5f * own_x_0_3, total_0);
+                total_1 = select_vfloat(mask_1_5, total_1 - 1.5f * own_x_1_3, total_1);
             }
             if (!any_vint(live_0 | live_1)) break;
-            k_0 = select_vint_2(live_0, splat_vint(3), k_0);
-            k_1 = select_vint_2(live_1, splat_vint(3), k_1);
+            k_0 = select_vint(live_0, splat_vint(3), k_0);
+            k_1 = select_vint(live_1, splat_vint(3), k_1);
             if (!is_kept_4) {
                 const float* at = &x[i * 4 + 3];
                 own_x_0_4 = load_strided_float32_4_3_masked(at, live_0);
@@ -111,18 +111,18 @@ static void weigh_until_large(
             mask_0_7 = mask_0_7 & ~mask_0_8;
             mask_1_7 = mask_1_7 & ~mask_1_8;
             if (any_vint(mask_0_7 | mask_1_7)) {
-                total_0 = select_vfloat_2(mask_0_7, total_0 + 4.0f * own_x_0_4, total_0);
-                total_1 = select_vfloat_2(mask_1_7, total_1 + 4.0f * own_x_1_4, total_1);
+                total_0 = select_vfloat(mask_0_7, total_0 + 4.0f * own_x_0_4, total_0);
+                total_1 = select_vfloat(mask_1_7, total_1 + 4.0f * own_x_1_4, total_1);
             }
             if (!any_vint(live_0 | live_1)) break;
             break;
         }
         float* at = &totals[i];
-        store_float32_3(at, total_0);
-        store_float32_3(&at[LANES], total_1);
+        store_float32(at, total_0);
+        store_float32(&at[LANES], total_1);
         int* at_2 = &stops[i];
-        store_int32_3(at_2, k_0);
-        store_int32_3(&at_2[LANES], k_1);
+        store_int32(at_2, k_0);
+        store_int32(&at_2[LANES], k_1);
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int lane = count - left;
@@ -140,7 +140,7 @@ static void weigh_until_large(
         vfloat own_x_4 = splat_vfloat(0.0f);
         vint live = active;
         while (true) {
-            k = select_vint_2(live, splat_vint(0), k);
+            k = select_vint(live, splat_vint(0), k);
             if (!is_kept) {
                 own_x = load_strided_float32_4_0_masked(&x[i * 4], live);
             }
@@ -149,10 +149,10 @@ static void weigh_until_large(
             live = live & ~mask_2;
             mask = mask & ~mask_2;
             if (any_vint(mask)) {
-                total = select_vfloat_2(mask, total + 0.5f * own_x, total);
+                total = select_vfloat(mask, total + 0.5f * own_x, total);
             }
             if (!any_vint(live)) break;
-            k = select_vint_2(live, splat_vint(1), k);
+            k = select_vint(live, splat_vint(1), k);
             if (!is_kept_2) {
                 own_x_2 = load_strided_float32_4_1_masked(&x[i * 4 + 1], live);
             }
@@ -161,10 +161,10 @@ static void weigh_until_large(
             live = live & ~mask_4;
             mask_3 = mask_3 & ~mask_4;
             if (any_vint(mask_3)) {
-                total = select_vfloat_2(mask_3, total + 2.0f * own_x_2, total);
+                total = select_vfloat(mask_3, total + 2.0f * own_x_2, total);
             }
             if (!any_vint(live)) break;
-            k = select_vint_2(live, splat_vint(2), k);
+            k = select_vint(live, splat_vint(2), k);
             if (!is_kept_3) {
                 own_x_3 = load_strided_float32_4_2_masked(&x[i * 4 + 2], live);
             }
@@ -173,10 +173,10 @@ static void weigh_until_large(
             live = live & ~mask_6;
             mask_5 = mask_5 & ~mask_6;
             if (any_vint(mask_5)) {
-                total = select_vfloat_2(mask_5, total - 1.5f * own_x_3, total);
+                total = select_vfloat(mask_5, total - 1.5f * own_x_3, total);
             }
             if (!any_vint(live)) break;
-            k = select_vint_2(live, splat_vint(3), k);
+            k = select_vint(live, splat_vint(3), k);
             if (!is_kept_4) {
                 own_x_4 = load_strided_float32_4_3_masked(&x[i * 4 + 3], live);
             }
@@ -185,7 +185,7 @@ static void weigh_until_large(
             live = live & ~mask_8;
             mask_7 = mask_7 & ~mask_8;
             if (any_vint(mask_7)) {
-                total = select_vfloat_2(mask_7, total + 4.0f * own_x_4, total);
+                total = select_vfloat(mask_7, total + 4.0f * own_x_4, total);
             }
             if (!any_vint(live)) break;
             break;

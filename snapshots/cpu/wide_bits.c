@@ -49,7 +49,7 @@ static void wide_bits(
     }
     for (int left = count - split; left > 0; left -= LANES) {
         const int lane = count - left;
-        const vint active = iota_vint_2() < left;
+        const vint active = iota_vint() < left;
         const unsigned long long* at = &values[first + lane];
         const vulong value_0 = load_uint64_masked(at, widen_vint_vlong_0(active));
         const vulong value_1 = load_uint64_masked(&at[LANES / 2], widen_vint_vlong_1(active));
@@ -59,21 +59,21 @@ static void wide_bits(
             subtotal_lanes_0);
         subtotal_lanes_1 = select_vulong(widen_vint_vlong_1(active), subtotal_lanes_1 & operand_1,
             subtotal_lanes_1);
-        reached_lanes = select_vint_2(active, splat_vint(1), reached_lanes);
+        reached_lanes = select_vint(active, splat_vint(1), reached_lanes);
         const vulong operand_0_2 = value_0 & 0xFF00FF00FF00FF00ULL;
         const vulong operand_1_2 = value_1 & 0xFF00FF00FF00FF00ULL;
         subtotal_lanes_0_2 = select_vulong(widen_vint_vlong_0(active),
             subtotal_lanes_0_2 | operand_0_2, subtotal_lanes_0_2);
         subtotal_lanes_1_2 = select_vulong(widen_vint_vlong_1(active),
             subtotal_lanes_1_2 | operand_1_2, subtotal_lanes_1_2);
-        reached_lanes_2 = select_vint_2(active, splat_vint(1), reached_lanes_2);
+        reached_lanes_2 = select_vint(active, splat_vint(1), reached_lanes_2);
         const vulong operand_0_3 = value_0;
         const vulong operand_1_3 = value_1;
         subtotal_lanes_0_3 = select_vulong(widen_vint_vlong_0(active),
             subtotal_lanes_0_3 ^ operand_0_3, subtotal_lanes_0_3);
         subtotal_lanes_1_3 = select_vulong(widen_vint_vlong_1(active),
             subtotal_lanes_1_3 ^ operand_1_3, subtotal_lanes_1_3);
-        reached_lanes_3 = select_vint_2(active, splat_vint(1), reached_lanes_3);
+        reached_lanes_3 = select_vint(active, splat_vint(1), reached_lanes_3);
     }
     const vulong tmp = subtotal_lanes_0 & subtotal_lanes_1;
     vulong folded_0 = tmp;
@@ -81,8 +81,7 @@ static void wide_bits(
     #pragma GCC unroll 4
     while (distance > 1) {
         distance >>= 1;
-        const vulong tmp_2 =
-            permute_vulong_2(folded_0, folded_0, iota_vlong_2() ^ (long long)distance);
+        const vulong tmp_2 = permute_vulong(folded_0, folded_0, iota_vlong() ^ (long long)distance);
         const vulong tmp_3 = folded_0 & tmp_2;
         folded_0 = tmp_3;
     }
@@ -92,7 +91,7 @@ static void wide_bits(
     #pragma GCC unroll 4
     while (distance_2 > 1) {
         distance_2 >>= 1;
-        const vint value = permute_vint_2(folded, folded, iota_vint_2() ^ distance_2);
+        const vint value = permute_vint(folded, folded, iota_vint() ^ distance_2);
         const vint value_2 = folded | value;
         folded = value_2;
     }
@@ -104,7 +103,7 @@ static void wide_bits(
     while (distance_3 > 1) {
         distance_3 >>= 1;
         const vulong tmp_3 =
-            permute_vulong_2(folded_0_2, folded_0_2, iota_vlong_2() ^ (long long)distance_3);
+            permute_vulong(folded_0_2, folded_0_2, iota_vlong() ^ (long long)distance_3);
         const vulong tmp_4 = folded_0_2 | tmp_3;
         folded_0_2 = tmp_4;
     }
@@ -114,7 +113,7 @@ static void wide_bits(
     #pragma GCC unroll 4
     while (distance_4 > 1) {
         distance_4 >>= 1;
-        const vint value = permute_vint_2(folded_2, folded_2, iota_vint_2() ^ distance_4);
+        const vint value = permute_vint(folded_2, folded_2, iota_vint() ^ distance_4);
         const vint value_2 = folded_2 | value;
         folded_2 = value_2;
     }
@@ -126,7 +125,7 @@ static void wide_bits(
     while (distance_5 > 1) {
         distance_5 >>= 1;
         const vulong tmp_4 =
-            permute_vulong_2(folded_0_3, folded_0_3, iota_vlong_2() ^ (long long)distance_5);
+            permute_vulong(folded_0_3, folded_0_3, iota_vlong() ^ (long long)distance_5);
         const vulong tmp_5 = folded_0_3 ^ tmp_4;
         folded_0_3 = tmp_5;
     }
@@ -136,7 +135,7 @@ static void wide_bits(
     #pragma GCC unroll 4
     while (distance_6 > 1) {
         distance_6 >>= 1;
-        const vint value = permute_vint_2(folded_3, folded_3, iota_vint_2() ^ distance_6);
+        const vint value = permute_vint(folded_3, folded_3, iota_vint() ^ distance_6);
         const vint value_2 = folded_3 | value;
         folded_3 = value_2;
     }

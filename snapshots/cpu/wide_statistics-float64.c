@@ -147,7 +147,7 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
         }
         for (int left = end - split; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const double* at = &values[group * 64 + lane];
             double* at_2 = &((double*)value)[lane];
             store_float64_masked(at_2, load_float64_masked(at, widen_vint_vlong_0(active)),
@@ -261,7 +261,7 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
     while (distance > 1) {
         distance >>= 1;
         const vdouble value_0_2 =
-            permute_vdouble_2(folded_0, folded_0, iota_vlong_2() ^ (long long)distance);
+            permute_vdouble(folded_0, folded_0, iota_vlong() ^ (long long)distance);
         const vdouble value_0_3 = folded_0 + value_0_2;
         folded_0 = value_0_3;
     }
@@ -271,7 +271,7 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
     #pragma GCC unroll 4
     while (distance_2 > 1) {
         distance_2 >>= 1;
-        const vint tmp = permute_vint_2(folded, folded, iota_vint_2() ^ distance_2);
+        const vint tmp = permute_vint(folded, folded, iota_vint() ^ distance_2);
         const vint tmp_2 = folded | tmp;
         folded = tmp_2;
     }
@@ -283,7 +283,7 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
     while (distance_3 > 1) {
         distance_3 >>= 1;
         const vdouble value_0_3 =
-            permute_vdouble_2(folded_0_2, folded_0_2, iota_vlong_2() ^ (long long)distance_3);
+            permute_vdouble(folded_0_2, folded_0_2, iota_vlong() ^ (long long)distance_3);
         const vdouble value_0_4 = folded_0_2 + value_0_3;
         folded_0_2 = value_0_4;
     }
@@ -293,7 +293,7 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
     #pragma GCC unroll 4
     while (distance_4 > 1) {
         distance_4 >>= 1;
-        const vint tmp = permute_vint_2(folded_2, folded_2, iota_vint_2() ^ distance_4);
+        const vint tmp = permute_vint(folded_2, folded_2, iota_vint() ^ distance_4);
         const vint tmp_2 = folded_2 | tmp;
         folded_2 = tmp_2;
     }
@@ -307,7 +307,7 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
     while (distance_5 > 1) {
         distance_5 >>= 1;
         const vdouble value_0_4 =
-            permute_vdouble_2(folded_0_3, folded_0_3, iota_vlong_2() ^ (long long)distance_5);
+            permute_vdouble(folded_0_3, folded_0_3, iota_vlong() ^ (long long)distance_5);
         const vdouble value_0_5 = select_vdouble((vlong)(value_0_4 < folded_0_3)
                 | (vlong)(value_0_4 != value_0_4),
             value_0_4, folded_0_3);
@@ -319,7 +319,7 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
     #pragma GCC unroll 4
     while (distance_6 > 1) {
         distance_6 >>= 1;
-        const vint tmp = permute_vint_2(folded_3, folded_3, iota_vint_2() ^ distance_6);
+        const vint tmp = permute_vint(folded_3, folded_3, iota_vint() ^ distance_6);
         const vint tmp_2 = folded_3 | tmp;
         folded_3 = tmp_2;
     }
@@ -333,7 +333,7 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
     while (distance_7 > 1) {
         distance_7 >>= 1;
         const vdouble value_0_5 =
-            permute_vdouble_2(folded_0_4, folded_0_4, iota_vlong_2() ^ (long long)distance_7);
+            permute_vdouble(folded_0_4, folded_0_4, iota_vlong() ^ (long long)distance_7);
         const vdouble value_0_6 = select_vdouble((vlong)(value_0_5 > folded_0_4)
                 | (vlong)(value_0_5 != value_0_5),
             value_0_5, folded_0_4);
@@ -345,7 +345,7 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
     #pragma GCC unroll 4
     while (distance_8 > 1) {
         distance_8 >>= 1;
-        const vint tmp = permute_vint_2(folded_4, folded_4, iota_vint_2() ^ distance_8);
+        const vint tmp = permute_vint(folded_4, folded_4, iota_vint() ^ distance_8);
         const vint tmp_2 = folded_4 | tmp;
         folded_4 = tmp_2;
     }
@@ -410,7 +410,7 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
                     atomic_max_float64(&table[3], found[3]);
                 }
             }
-            const vint mask = group * 64 + lane + iota_vint_2() == 0;
+            const vint mask = group * 64 + lane + iota_vint() == 0;
             if (any_vint(mask)) {
                 double* at = &((double*)value)[lane];
                 const vdouble value_0_5 = load_float64_masked(at, widen_vint_vlong_0(mask));
@@ -463,7 +463,7 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
         }
         for (int left = end - split; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             if (holds) {
                 vdouble loaded_0 = splat_vdouble(0.0);
                 vdouble loaded_1 = splat_vdouble(0.0);
@@ -506,7 +506,7 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
                     atomic_max_float64(&table[3], found[3]);
                 }
             }
-            const vint mask = active & (group * 64 + lane + iota_vint_2() == 0);
+            const vint mask = active & (group * 64 + lane + iota_vint() == 0);
             if (any_vint(mask)) {
                 double* at = &((double*)value)[lane];
                 const vdouble value_0_5 = load_float64_masked(at, widen_vint_vlong_0(mask));

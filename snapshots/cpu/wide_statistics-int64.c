@@ -129,7 +129,7 @@ static void wide_statistics(const long long* restrict values, long long* restric
         }
         for (int left = end - split; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const long long* at = &values[group * 64 + lane];
             long long* at_2 = &((long long*)value)[lane];
             store_int64_masked(at_2, load_int64_masked(at, widen_vint_vlong_0(active)),
@@ -235,7 +235,7 @@ static void wide_statistics(const long long* restrict values, long long* restric
     while (distance > 1) {
         distance >>= 1;
         const vlong value_0_2 =
-            permute_vlong_2(folded_0, folded_0, iota_vlong_2() ^ (long long)distance);
+            permute_vlong(folded_0, folded_0, iota_vlong() ^ (long long)distance);
         const vlong value_0_3 = folded_0 + value_0_2;
         folded_0 = value_0_3;
     }
@@ -245,7 +245,7 @@ static void wide_statistics(const long long* restrict values, long long* restric
     #pragma GCC unroll 4
     while (distance_2 > 1) {
         distance_2 >>= 1;
-        const vint tmp = permute_vint_2(folded, folded, iota_vint_2() ^ distance_2);
+        const vint tmp = permute_vint(folded, folded, iota_vint() ^ distance_2);
         const vint tmp_2 = folded | tmp;
         folded = tmp_2;
     }
@@ -257,7 +257,7 @@ static void wide_statistics(const long long* restrict values, long long* restric
     while (distance_3 > 1) {
         distance_3 >>= 1;
         const vlong value_0_3 =
-            permute_vlong_2(folded_0_2, folded_0_2, iota_vlong_2() ^ (long long)distance_3);
+            permute_vlong(folded_0_2, folded_0_2, iota_vlong() ^ (long long)distance_3);
         const vlong value_0_4 = folded_0_2 + value_0_3;
         folded_0_2 = value_0_4;
     }
@@ -267,7 +267,7 @@ static void wide_statistics(const long long* restrict values, long long* restric
     #pragma GCC unroll 4
     while (distance_4 > 1) {
         distance_4 >>= 1;
-        const vint tmp = permute_vint_2(folded_2, folded_2, iota_vint_2() ^ distance_4);
+        const vint tmp = permute_vint(folded_2, folded_2, iota_vint() ^ distance_4);
         const vint tmp_2 = folded_2 | tmp;
         folded_2 = tmp_2;
     }
@@ -279,7 +279,7 @@ static void wide_statistics(const long long* restrict values, long long* restric
     while (distance_5 > 1) {
         distance_5 >>= 1;
         const vlong value_0_4 =
-            permute_vlong_2(folded_0_3, folded_0_3, iota_vlong_2() ^ (long long)distance_5);
+            permute_vlong(folded_0_3, folded_0_3, iota_vlong() ^ (long long)distance_5);
         const vlong value_0_5 = min_vlong(folded_0_3, value_0_4);
         folded_0_3 = value_0_5;
     }
@@ -289,7 +289,7 @@ static void wide_statistics(const long long* restrict values, long long* restric
     #pragma GCC unroll 4
     while (distance_6 > 1) {
         distance_6 >>= 1;
-        const vint tmp = permute_vint_2(folded_3, folded_3, iota_vint_2() ^ distance_6);
+        const vint tmp = permute_vint(folded_3, folded_3, iota_vint() ^ distance_6);
         const vint tmp_2 = folded_3 | tmp;
         folded_3 = tmp_2;
     }
@@ -301,7 +301,7 @@ static void wide_statistics(const long long* restrict values, long long* restric
     while (distance_7 > 1) {
         distance_7 >>= 1;
         const vlong value_0_5 =
-            permute_vlong_2(folded_0_4, folded_0_4, iota_vlong_2() ^ (long long)distance_7);
+            permute_vlong(folded_0_4, folded_0_4, iota_vlong() ^ (long long)distance_7);
         const vlong value_0_6 = max_vlong(folded_0_4, value_0_5);
         folded_0_4 = value_0_6;
     }
@@ -311,7 +311,7 @@ static void wide_statistics(const long long* restrict values, long long* restric
     #pragma GCC unroll 4
     while (distance_8 > 1) {
         distance_8 >>= 1;
-        const vint tmp = permute_vint_2(folded_4, folded_4, iota_vint_2() ^ distance_8);
+        const vint tmp = permute_vint(folded_4, folded_4, iota_vint() ^ distance_8);
         const vint tmp_2 = folded_4 | tmp;
         folded_4 = tmp_2;
     }
@@ -353,14 +353,17 @@ static void wide_statistics(const long long* restrict values, long long* restric
                 }
                 loaded_0 = loaded_lanes[0];
                 loaded_1 = loaded_lanes[1];
+                _Alignas(64) long long together[1];
+                together[0] = 0;
                 vlong loaded_lanes_2[2];
                 loaded_lanes_2[0] = loaded_0;
                 loaded_lanes_2[1] = loaded_1;
                 #pragma GCC unroll 4
                 for (int l = 0; l < LANES; ++l) {
                     long long loaded = ((long long*)loaded_lanes_2)[l];
-                    __atomic_fetch_add(table, loaded, __ATOMIC_RELAXED);
+                    together[0] += loaded;
                 }
+                __atomic_fetch_add(table, together[0], __ATOMIC_RELAXED);
                 #pragma GCC unroll 4
                 for (int l = 0; l < LANES; ++l) {
                     __atomic_fetch_sub(&table[1], -found[1], __ATOMIC_RELAXED);
@@ -374,7 +377,7 @@ static void wide_statistics(const long long* restrict values, long long* restric
                     atomic_max_int64(&table[3], found[3]);
                 }
             }
-            const vint mask = group * 64 + lane + iota_vint_2() == 0;
+            const vint mask = group * 64 + lane + iota_vint() == 0;
             if (any_vint(mask)) {
                 long long* at = &((long long*)value)[lane];
                 const vlong value_0_5 = load_int64_masked(at, widen_vint_vlong_0(mask));
@@ -426,7 +429,7 @@ static void wide_statistics(const long long* restrict values, long long* restric
         }
         for (int left = end - split; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             if (holds) {
                 vlong loaded_0 = splat_vlong(0);
                 vlong loaded_1 = splat_vlong(0);
@@ -443,6 +446,8 @@ static void wide_statistics(const long long* restrict values, long long* restric
                 }
                 loaded_0 = loaded_lanes[0];
                 loaded_1 = loaded_lanes[1];
+                _Alignas(64) long long together[1];
+                together[0] = 0;
                 vlong loaded_lanes_2[2];
                 loaded_lanes_2[0] = loaded_0;
                 loaded_lanes_2[1] = loaded_1;
@@ -451,8 +456,9 @@ static void wide_statistics(const long long* restrict values, long long* restric
                     const int l = __builtin_ctzll(active_3);
                     active_3 &= active_3 - 1u;
                     long long loaded = ((long long*)loaded_lanes_2)[l];
-                    __atomic_fetch_add(table, loaded, __ATOMIC_RELAXED);
+                    together[0] += loaded;
                 }
+                __atomic_fetch_add(table, together[0], __ATOMIC_RELAXED);
                 unsigned long long active_4 = bits_vint(active);
                 while (active_4 != 0u) {
                     active_4 &= active_4 - 1u;
@@ -469,7 +475,7 @@ static void wide_statistics(const long long* restrict values, long long* restric
                     atomic_max_int64(&table[3], found[3]);
                 }
             }
-            const vint mask = active & (group * 64 + lane + iota_vint_2() == 0);
+            const vint mask = active & (group * 64 + lane + iota_vint() == 0);
             if (any_vint(mask)) {
                 long long* at = &((long long*)value)[lane];
                 const vlong value_0_5 = load_int64_masked(at, widen_vint_vlong_0(mask));

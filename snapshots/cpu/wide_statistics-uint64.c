@@ -134,7 +134,7 @@ static void wide_statistics(
         }
         for (int left = end - split; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             const unsigned long long* at = &values[group * 64 + lane];
             unsigned long long* at_2 = &((unsigned long long*)value)[lane];
             store_uint64_masked(at_2, load_uint64_masked(at, widen_vint_vlong_0(active)),
@@ -240,7 +240,7 @@ static void wide_statistics(
     while (distance > 1) {
         distance >>= 1;
         const vulong value_0_2 =
-            permute_vulong_2(folded_0, folded_0, iota_vlong_2() ^ (long long)distance);
+            permute_vulong(folded_0, folded_0, iota_vlong() ^ (long long)distance);
         const vulong value_0_3 = folded_0 + value_0_2;
         folded_0 = value_0_3;
     }
@@ -250,7 +250,7 @@ static void wide_statistics(
     #pragma GCC unroll 4
     while (distance_2 > 1) {
         distance_2 >>= 1;
-        const vint tmp = permute_vint_2(folded, folded, iota_vint_2() ^ distance_2);
+        const vint tmp = permute_vint(folded, folded, iota_vint() ^ distance_2);
         const vint tmp_2 = folded | tmp;
         folded = tmp_2;
     }
@@ -262,7 +262,7 @@ static void wide_statistics(
     while (distance_3 > 1) {
         distance_3 >>= 1;
         const vulong value_0_3 =
-            permute_vulong_2(folded_0_2, folded_0_2, iota_vlong_2() ^ (long long)distance_3);
+            permute_vulong(folded_0_2, folded_0_2, iota_vlong() ^ (long long)distance_3);
         const vulong value_0_4 = folded_0_2 + value_0_3;
         folded_0_2 = value_0_4;
     }
@@ -272,7 +272,7 @@ static void wide_statistics(
     #pragma GCC unroll 4
     while (distance_4 > 1) {
         distance_4 >>= 1;
-        const vint tmp = permute_vint_2(folded_2, folded_2, iota_vint_2() ^ distance_4);
+        const vint tmp = permute_vint(folded_2, folded_2, iota_vint() ^ distance_4);
         const vint tmp_2 = folded_2 | tmp;
         folded_2 = tmp_2;
     }
@@ -284,7 +284,7 @@ static void wide_statistics(
     while (distance_5 > 1) {
         distance_5 >>= 1;
         const vulong value_0_4 =
-            permute_vulong_2(folded_0_3, folded_0_3, iota_vlong_2() ^ (long long)distance_5);
+            permute_vulong(folded_0_3, folded_0_3, iota_vlong() ^ (long long)distance_5);
         const vulong value_0_5 = min_vulong(folded_0_3, value_0_4);
         folded_0_3 = value_0_5;
     }
@@ -294,7 +294,7 @@ static void wide_statistics(
     #pragma GCC unroll 4
     while (distance_6 > 1) {
         distance_6 >>= 1;
-        const vint tmp = permute_vint_2(folded_3, folded_3, iota_vint_2() ^ distance_6);
+        const vint tmp = permute_vint(folded_3, folded_3, iota_vint() ^ distance_6);
         const vint tmp_2 = folded_3 | tmp;
         folded_3 = tmp_2;
     }
@@ -306,7 +306,7 @@ static void wide_statistics(
     while (distance_7 > 1) {
         distance_7 >>= 1;
         const vulong value_0_5 =
-            permute_vulong_2(folded_0_4, folded_0_4, iota_vlong_2() ^ (long long)distance_7);
+            permute_vulong(folded_0_4, folded_0_4, iota_vlong() ^ (long long)distance_7);
         const vulong value_0_6 = max_vulong(folded_0_4, value_0_5);
         folded_0_4 = value_0_6;
     }
@@ -316,7 +316,7 @@ static void wide_statistics(
     #pragma GCC unroll 4
     while (distance_8 > 1) {
         distance_8 >>= 1;
-        const vint tmp = permute_vint_2(folded_4, folded_4, iota_vint_2() ^ distance_8);
+        const vint tmp = permute_vint(folded_4, folded_4, iota_vint() ^ distance_8);
         const vint tmp_2 = folded_4 | tmp;
         folded_4 = tmp_2;
     }
@@ -358,14 +358,17 @@ static void wide_statistics(
                 }
                 loaded_0 = loaded_lanes[0];
                 loaded_1 = loaded_lanes[1];
+                _Alignas(64) unsigned long long together[1];
+                together[0] = 0u;
                 vulong loaded_lanes_2[2];
                 loaded_lanes_2[0] = loaded_0;
                 loaded_lanes_2[1] = loaded_1;
                 #pragma GCC unroll 4
                 for (int l = 0; l < LANES; ++l) {
                     unsigned long long loaded = ((unsigned long long*)loaded_lanes_2)[l];
-                    __atomic_fetch_add(table, loaded, __ATOMIC_RELAXED);
+                    together[0] += loaded;
                 }
+                __atomic_fetch_add(table, together[0], __ATOMIC_RELAXED);
                 #pragma GCC unroll 4
                 for (int l = 0; l < LANES; ++l) {
                     __atomic_fetch_sub(&table[1], -found[1], __ATOMIC_RELAXED);
@@ -379,7 +382,7 @@ static void wide_statistics(
                     atomic_max_uint64(&table[3], found[3]);
                 }
             }
-            const vint mask = group * 64 + lane + iota_vint_2() == 0;
+            const vint mask = group * 64 + lane + iota_vint() == 0;
             if (any_vint(mask)) {
                 unsigned long long* at = &((unsigned long long*)value)[lane];
                 const vulong value_0_5 = load_uint64_masked(at, widen_vint_vlong_0(mask));
@@ -431,7 +434,7 @@ static void wide_statistics(
         }
         for (int left = end - split; left > 0; left -= LANES) {
             const int lane = end - left;
-            const vint active = iota_vint_2() < left;
+            const vint active = iota_vint() < left;
             if (holds) {
                 vulong loaded_0 = splat_vulong(0u);
                 vulong loaded_1 = splat_vulong(0u);
@@ -448,6 +451,8 @@ static void wide_statistics(
                 }
                 loaded_0 = loaded_lanes[0];
                 loaded_1 = loaded_lanes[1];
+                _Alignas(64) unsigned long long together[1];
+                together[0] = 0u;
                 vulong loaded_lanes_2[2];
                 loaded_lanes_2[0] = loaded_0;
                 loaded_lanes_2[1] = loaded_1;
@@ -456,8 +461,9 @@ static void wide_statistics(
                     const int l = __builtin_ctzll(active_3);
                     active_3 &= active_3 - 1u;
                     unsigned long long loaded = ((unsigned long long*)loaded_lanes_2)[l];
-                    __atomic_fetch_add(table, loaded, __ATOMIC_RELAXED);
+                    together[0] += loaded;
                 }
+                __atomic_fetch_add(table, together[0], __ATOMIC_RELAXED);
                 unsigned long long active_4 = bits_vint(active);
                 while (active_4 != 0u) {
                     active_4 &= active_4 - 1u;
@@ -474,7 +480,7 @@ static void wide_statistics(
                     atomic_max_uint64(&table[3], found[3]);
                 }
             }
-            const vint mask = active & (group * 64 + lane + iota_vint_2() == 0);
+            const vint mask = active & (group * 64 + lane + iota_vint() == 0);
             if (any_vint(mask)) {
                 unsigned long long* at = &((unsigned long long*)value)[lane];
                 const vulong value_0_5 = load_uint64_masked(at, widen_vint_vlong_0(mask));

@@ -6,21 +6,16 @@ import platform
 def flags(fast_math: bool, fma: bool = True) -> list[str]:
     """Flags that gcc and clang both take. The code is for this processor model alone."""
     x86 = platform.machine().lower() in ("x86_64", "amd64")
-    own = (
-        ["-march=native", "-mprefer-vector-width=512", *x86_flags(fast_math, fma)]
-        if x86
-        else ["-mcpu=native"]
-    )
+    own = ["-march=native", *x86_flags(fast_math)] if x86 else ["-mcpu=native"]
     return [*portable_flags(fast_math, fma), *own]
 
 
 def portable_flags(fast_math: bool, fma: bool) -> list[str]:
     chosen = [
         "-O3",
-        # The text has its own vectors, and gcc 12 gets some loops' sums wrong. Its short vectors
-        # for straight code stay, since a primitive's portable form needs them.
+        # The text has its own vectors. gcc 12's get some sums wrong, drop roundings, and fuse a
+        # complex product whatever -ffp-contract says.
         "-fno-tree-vectorize",
-        "-ftree-slp-vectorize",
         "-fno-math-errno",
         "-fno-trapping-math",
         "-ffp-contract=fast" if fma else "-ffp-contract=off",
@@ -34,8 +29,7 @@ def portable_flags(fast_math: bool, fma: bool) -> list[str]:
     return chosen
 
 
-def x86_flags(fast_math: bool, fma: bool) -> list[str]:
-    if fast_math:
-        return ["-mrecip=none"]  # clang's estimates give NaN for 0 and infinity
-    # gcc 12's vectoriser fuses a complex product whatever -ffp-contract says, if it can.
-    return [] if fma else ["-mno-fma", "-mno-avx512f"]
+def x86_flags(fast_math: bool) -> list[str]:
+    whole = ["-mprefer-vector-width=512"]  # or clang may cut each vector in two
+    # clang's own estimates give NaN for 0 and infinity.
+    return [*whole, "-mrecip=none"] if fast_math else whole

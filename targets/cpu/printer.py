@@ -11,17 +11,17 @@ from polykern.targets.cpu.locality.totals import Settled
 from polykern.targets.cpu.outline import Piece
 from polykern.targets.cpu.shortcuts import RARELY
 from polykern.targets.cpu.vectorise.registers import Primitive, Register
-from polykern.targets.cpu.vectorise.spelling import RESERVED, Spelling
+from polykern.targets.cpu.vectorise.spelling import RESERVED, TEMPLATES, Spelling
 from polykern.targets.cpu.zeros import Zeros
 from polykern.targets.names import Names
-from polykern.transpiler.ir import builder, traversal
+from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Type
 from polykern.transpiler.passes.checks.reports import Report
 
 DIALECT = Dialect(
-    templates=("c.jinja", "cpu.jinja", "cpu_vectors.jinja"),
+    templates=("c.jinja", "cpu.jinja", *TEMPLATES),
     reserved=RESERVED,
     shared="_Alignas(64)",
     forms={
@@ -46,7 +46,6 @@ class CpuPrinter(Printer):
         super().__init__(DIALECT, names)
         self.spelling = Spelling(self)
         self._zeros = Zeros(root)
-        self._widens = _widens_floats(root)
 
     def type(self, type: Type) -> str:
         return self.spelling.type(type) if isinstance(type, Register) else super().type(type)
@@ -69,8 +68,6 @@ class CpuPrinter(Printer):
                 return self.cast(self.code(operand), type)
             case ir.Cast(operand, Scalar(is_integer=True) as type) if _is_float(operand):
                 return self._truncate(operand, type)
-            case ir.Cast(operand, Scalar.FLOAT32) if self._widens and _is_float(operand):
-                return Code(f"{self.require('narrow', 'float64_to_float32')}({self.text(operand)})")
         return super().code(expression)
 
     def is_infix(self, op: ir.Op) -> bool:
@@ -116,14 +113,6 @@ class CpuPrinter(Printer):
 
 def _is_float(expression: ir.Expr) -> bool:
     return expression.type in (Scalar.FLOAT32, Scalar.FLOAT64)
-
-
-def _widens_floats(root: ir.Function) -> bool:
-    return any(
-        isinstance(e, ir.Cast) and e.type is Scalar.FLOAT64 and _is_float(e.operand)
-        for function in traversal.functions(root)
-        for e in traversal.all_expressions(function.body)
-    )
 
 
 def _promoted_bits(type: Scalar) -> int:

@@ -12,6 +12,7 @@ from polykern.targets.cpu.locality.totals import Merge, Total, count_atomics
 from polykern.targets.cpu.lower import lower
 from polykern.targets.cpu.printer import DIALECT, CpuPrinter, CpuWriter
 from polykern.targets.cpu.profile import SUBGROUP
+from polykern.targets.cpu.vectorise.registers import Primitive
 from polykern.targets.emitted import Emitted, merging_name
 from polykern.targets.emulated_subgroups import emulate
 from polykern.targets.names import Names
@@ -41,7 +42,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     parameters = (*own, *(var for var in launch if var in used))
     function = dataclasses.replace(lowered.function, parameters=parameters, body=body)
 
-    names = Names(function, DIALECT.reserved)
+    names = Names(function, DIALECT.reserved, unnamed=(Primitive,))
     writer = CpuWriter(CpuPrinter(names, function))
     helpers = list(filter(None, writer.helpers(function)))
     # After a fence, an array may hold what another thread has written.

@@ -5,15 +5,23 @@ Most are first *expanded* into simpler ones, still in scalar IR.
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from polykern.targets.c.expressions import known_value
 from polykern.targets.c.halves import bits_of
 from polykern.targets.c.implicit_casts import is_small, may_leave_type
 from polykern.targets.cpu.vectorise.emitter import COMPARISONS, Emitter, each, reinterpret
 from polykern.targets.cpu.vectorise.registers import (
+    DOUBLES,
     FLOATS,
     INTS,
+    LONGS,
+    NOWHERE,
+    ULONGS,
+    Register,
     Wide,
     integer,
     primitive,
@@ -32,8 +40,12 @@ EXACT_IN_DOUBLE = 1 << 48  # integers whose quotient is found with bits to spare
 _DIRECT = {
     *("add", "sub", "mul", "div", "rem", "neg", "bit_and", "bit_or", "bit_xor", "bit_not"),
     *("shl", "shr", "min", "max", "abs", "popcount", "clz", "bitcast", "logical_not"),
-    *("sqrt", "fma", "floor", "ceil", "trunc", "rint", *COMPARISONS),
+    *("sqrt", "rsqrt", "fma", "floor", "ceil", "trunc", "rint", *COMPARISONS),
 }
+
+_Share = Callable[
+    [ir.Expr], ir.Expr
+]  # gives an expression that is computed once, however mentioned
 
 
 class Unexpanded(ir.Op, operands="operands"):
@@ -51,11 +63,18 @@ def is_direct(node: ir.Op | ir.Cast) -> bool:
 def compute(code: Emitter, node: ir.Op | ir.Cast, operands: list[Wide]) -> Wide:
     type = node.type
     if isinstance(node, ir.Cast):
+        if _fits(node.operand, type):
+            return code.convert(operands[0], register_for(type))
         return _convert(code, operands[0], builder.scalar(node.operand), type)
     first = register_of(operands[0][0])
     match node.name:
         case "bitcast":
-            return _wrapped(code, reinterpret(operands[0], register_for(type)), type)
+            value = reinterpret(operands[0], register_for(type))
+            has_sign = type.is_signed or builder.scalar(node.operands[0]).is_signed
+            return _wrapped(code, value, type) if has_sign else value
+        case "mul" if narrow := _narrow_factors(node):
+            factors = (reinterpret(operand, narrow) for operand in operands)
+            return reinterpret(each("narrow_product", *factors), first)
         case "logical_not":
             return each("bit_not", *operands)
         case "popcount" | "clz":
@@ -81,16 +100,49 @@ def _convert(code: Emitter, value: Wide, source: Scalar, type: Scalar) -> Wide:
         one = reinterpret(code.splat(number(1, type)), to.mask)
         return reinterpret(each("bit_and", code.convert(value, to.mask), one), to)
     if source.is_float and type.is_integer:
-        through = to.lane
+        return _wrapped(code, _truncated(code, value, to), type)
+    return _wrapped(code, code.convert(value, to), type)
+
+
+def _truncated(code: Emitter, value: Wide, to: Register) -> Wide:
+    """Floats as integers, of which those that do not fit give the lowest."""
+    source = register_of(value[0]).lane
+    if not to.lane.is_signed:
         value = code.named(value)
-        limit = code.splat(number(2 ** (through.bits - through.is_signed), source))
-        lowest = each("neg", limit) if through.is_signed else code.splat(number(0, source))
-        least = lowest if through.is_signed else code.splat(number(1, source))
-        fits = each("bit_and", each("ge", value, least), each("lt", value, limit))
-        return _wrapped(code, code.convert(code.select(fits, value, lowest), to), type)
-    value = code.convert(value, to)
-    fits_already = type.is_integer and source.is_integer and all(map(type.holds, source.bounds))
-    return value if fits_already else _wrapped(code, value, type)
+        zero, one, limit = (code.splat(number(k, source)) for k in (0, 1, 2**to.bits))
+        fits = each("bit_and", each("ge", value, one), each("lt", value, limit))
+        return code.convert(code.select(fits, value, zero), to)
+    if source.bits > to.bits:
+        pairs = zip(value[::2], value[1::2], strict=True)
+        return tuple(primitive("truncate_pair", to, *pair) for pair in pairs)
+    value = code.convert(value, DOUBLES) if source.bits < to.bits else value
+    return tuple(primitive("truncate", to, part) for part in value)
+
+
+def _narrow_factors(product: ir.Op) -> Register | None:
+    """The register in which a product of 64 bits is one of two 32-bit integers, if there is any."""
+    for register, half in ((ULONGS, UINT), (LONGS, Scalar.INT32)):
+        if product.type.bits == 64 and all(_fits(factor, half) for factor in product.operands):
+            return register
+    return None
+
+
+def _fits(value: ir.Expr, type: Scalar) -> bool:
+    """Whether it is an integer, and its form shows that an integer type holds it."""
+    own = builder.scalar(value)
+    if not (own.is_integer and type.is_integer):
+        return False
+    bounds = own.bounds
+    match value:
+        case _ if (known := integer_value(value)) is not None:
+            bounds = known, known
+        case ir.Cast(operand) if _fits(operand, own) and _fits(operand, type):
+            return True
+        case ir.Op("shr", (_, count)) if (places := integer_value(count) or 0) in range(own.bits):
+            bounds = bounds[0] >> places, bounds[1] >> places
+        case ir.Op("bit_and", (_, mask)) if (most := integer_value(mask) or -1) > 0:
+            bounds = 0, most
+    return all(map(type.holds, bounds))
 
 
 def _wrapped(code: Emitter, value: Wide, type: Scalar) -> Wide:
@@ -103,8 +155,9 @@ def _wrapped(code: Emitter, value: Wide, type: Scalar) -> Wide:
     return each("bit_and", value, code.splat(integer((1 << type.bits) - 1)))
 
 
-def expand(node: ir.Op | ir.Cast, share: Callable[[ir.Expr], ir.Expr]) -> ir.Expr | None:
-    """`share` gives an expression that can be mentioned twice, and is computed once."""
+def expand(node: ir.Op | ir.Cast | ir.Call, share: _Share, fast_math: bool) -> ir.Expr | None:
+    if isinstance(node, ir.Call):
+        return _expand_extreme(node, share)
     if isinstance(node, ir.Cast):
         return _expand_cast(node.operand, node.type, share)
     first, type = node.operands[0], builder.scalar(node.operands[0])
@@ -120,14 +173,32 @@ def expand(node: ir.Op | ir.Cast, share: Callable[[ir.Expr], ir.Expr]) -> ir.Exp
         return replace(node, operands=tuple(cast(each, Scalar.INT32) for each in node.operands))
     divides = type.is_integer and node.name in ("div", "rem")
     if divides and integer_value(node.operands[1]) in (None, 0, -1):
-        return _divided(node.name, *map(share, node.operands))
-    return _expand_float(node, share) if type.is_float else None
+        return ir.Call(_division(node.name, type), node.operands)
+    return _expand_float(node, share, fast_math) if type.is_float else None
 
 
-def _expand_float(node: ir.Op, share: Callable[[ir.Expr], ir.Expr]) -> ir.Expr | None:
+def _expand_extreme(call: ir.Call, share: _Share) -> ir.Expr | None:
+    """The prelude's `minimum` is `a` if that is NaN, and else `min`: `b`, unless a < b."""
+    name = call.function.name.removesuffix("imum")
+    if not (call.function.prelude and name in ("min", "max") and call.type in (FLOAT, DOUBLE)):
+        return None
+    a, b = call.arguments
+    first, second = (known_value(operand) for operand in (a, b))
+    if first is not None and not math.isnan(first):
+        return op(name, a, b)
+    if second and not math.isnan(second):  # only of zeros does it matter which is taken
+        return op(name, b, a)
+    a, b, type = share(a), share(b), builder.scalar(call)
+    if second == 0:
+        return ir.Select(op("ge" if name == "min" else "le", a, b), b, a, type)
+    return ir.Select(op("isnan", a), a, op(name, a, b), type)
+
+
+def _expand_float(node: ir.Op, share: _Share, fast_math: bool) -> ir.Expr | None:
     x, type = node.operands[0], builder.scalar(node.operands[0])
     bits = Scalar(f"int{type.bits}")
     magnitude, infinity = bits.bounds[1], ir.Literal(float("inf"), type)
+    estimates = fast_math and type is FLOAT  # the primitive `rsqrt` does
     match node.name:
         case "fabs":
             return _as(op("bit_and", _as(x, bits), magnitude), type)
@@ -140,14 +211,14 @@ def _expand_float(node: ir.Op, share: Callable[[ir.Expr], ir.Expr]) -> ir.Expr |
             return op("ne", x := share(x), x)
         case "isinf" | "isfinite":
             return op("eq" if node.name == "isinf" else "lt", op("fabs", x), infinity)
-        case "rsqrt":
+        case "rsqrt" if not estimates:
             return op("div", number(1, type), op("sqrt", x))
+        case "div" if estimates and isinstance(root := node.operands[1], ir.Op):
+            return op("mul", x, op("rsqrt", *root.operands)) if root.name == "sqrt" else None
     return None
 
 
-def _expand_cast(
-    value: ir.Expr, type: Scalar, share: Callable[[ir.Expr], ir.Expr]
-) -> ir.Expr | None:
+def _expand_cast(value: ir.Expr, type: Scalar, share: _Share) -> ir.Expr | None:
     source = builder.scalar(value)
     if source.is_half and type is not FLOAT:
         return cast(cast(value, FLOAT), type)
@@ -168,21 +239,35 @@ def _expand_cast(
     return None
 
 
-def _divided(name: str, a: ir.Expr, b: ir.Expr) -> ir.Expr:
-    """No processor divides vectors of integers. With the dividend moved half a unit from zero, a
-    quotient of doubles is never so near a whole number that its rounding matters."""
-    type = builder.scalar(a)
-    dividend = cast(a, DOUBLE)
-    moved = op("add", dividend, op("copysign", ir.Literal(0.5, DOUBLE), dividend))
-    quotient = op("mul", moved, op("div", ir.Literal(1.0, DOUBLE), cast(b, DOUBLE)))
-    result = cast(quotient, type)
+@functools.cache
+def _division(name: str, type: Scalar) -> ir.Function:
+    """A helper for `div` or `rem` of integers, of which no processor divides vectors."""
+    a, b, result = (ir.Var(each, type) for each in ("a", "b", "result"))
+    body: list[ir.Stmt] = []
+
+    def named(name: str, value: ir.Expr) -> ir.Var:
+        body.append(builder.define(var := ir.Var(name, value.type), value, NOWHERE))
+        return var
+
     if name == "rem":
-        result = op("sub", a, op("mul", result, b))
-    result = ir.Select(op("eq", b, 0), builder.zero(type), result, type)
-    if type.bits < 64:
-        return result
-    is_exact = op("lt", op("fabs", dividend), ir.Literal(float(EXACT_IN_DOUBLE), DOUBLE))
-    return ir.Select(is_exact, result, Unexpanded(name, (a, b), type), type)
+        why = None
+        value = op("sub", a, op("mul", ir.Call(_division("div", type), (a, b)), b))
+    else:
+        why = "With `a` half a unit further from 0, no quotient is near enough to a whole number\n"
+        why += "for rounding to matter."
+        dividend = named("dividend", cast(a, DOUBLE))
+        moved = named("moved", op("add", dividend, op("copysign", _double(0.5), dividend)))
+        value = cast(op("mul", moved, op("div", _double(1), cast(b, DOUBLE))), type)
+        if type.bits == 64:
+            is_exact = op("lt", op("fabs", dividend), _double(EXACT_IN_DOUBLE))
+            value = ir.Select(is_exact, value, Unexpanded(name, (a, b), type), type)
+    value = ir.Select(op("eq", b, 0), builder.zero(type), named("found", value), type)
+    body.append(ir.Return((value,), span=NOWHERE))
+    return ir.Function(f"{name}_{type}", (a, b), (result,), tuple(body), NOWHERE, why, True, True)
+
+
+def _double(value: float) -> ir.Expr:
+    return ir.Literal(float(value), DOUBLE)
 
 
 def _as(value: ir.Expr, type: Scalar) -> ir.Expr:

@@ -44,7 +44,7 @@ class Program:
     def __init__(self, kernel: ir.Kernel) -> None:
         self.apart: Container[ir.Expr] = set(kernel.function.parameters) if kernel.disjoint else ()
         self.remarks = Remarks()
-        self._kernel = kernel
+        self._kernel, self.fast_math = kernel, kernel.fast_math
         self._variants = Variants(self._for_variant, self.remarks)
 
     def vectorise(self, body: ir.Block, function: ir.Function) -> ir.Block:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from polykern.targets.c.implicit_casts import is_small
 from polykern.targets.cpu.vectorise.emitter import apply, each, reinterpret, splat
 from polykern.targets.cpu.vectorise.formulas import Outside
 from polykern.targets.cpu.vectorise.places import Index, Place, locate, may_overlap, named, root
@@ -289,8 +290,12 @@ class Memory:
             scatter()
 
     def _stored(self, store: ir.Store) -> Wide:
-        is_bool = store.value.type is Scalar.BOOL
-        return self._vectoriser.wide(ir.Cast(store.value, Scalar.UINT8) if is_bool else store.value)
+        match value := store.value:
+            case _ if value.type is Scalar.BOOL:
+                value = ir.Cast(value, Scalar.UINT8)
+            case ir.Cast(operand, type) if is_small(type) and builder.scalar(operand).is_integer:
+                value = builder.cast(operand, Scalar.INT32)  # the store drops the other bits
+        return self._vectoriser.wide(value)
 
     def _store_own(self, store: ir.Store, place: Place) -> None:
         assert isinstance(place.array, ir.Var)

@@ -46,6 +46,7 @@ class Program(Protocol):
     """What the vectoriser of one block needs of the rest of the kernel."""
 
     apart: Container[ir.Expr]
+    fast_math: bool
     remarks: Remarks
 
     def call(self, caller: Vectoriser, call: ir.Call | ir.Invoke) -> list[Wide] | None: ...
@@ -342,9 +343,11 @@ class Vectoriser:
                 return self.lanes.value(
                     value, "it keeps a view across a barrier; take the view after the barrier"
                 )
+            case ir.Op() | ir.Cast() | ir.Call() if expanded := arithmetic.expand(
+                value, self.share, self._program.fast_math
+            ):
+                return self.wide(expanded)
             case ir.Op() | ir.Cast():
-                if expanded := arithmetic.expand(value, self.share):
-                    return self.wide(expanded)
                 if arithmetic.is_direct(value):
                     operands = list(map(self.wide, traversal.operands(value)))
                     return arithmetic.compute(code, value, operands)
