@@ -64,10 +64,9 @@ static void bitonic_sort(
                                 chosen = gather_uint16((unsigned short*)keys, mask, partner);
                             }
                             const vint mask_2 = mask
-                                & (((load_uint16_masked(&((unsigned short*)keys)[lid], mask)
-                                            > chosen)
-                                        & 1)
-                                    == (ascending & 1));
+                                & ~((load_uint16_masked(&((unsigned short*)keys)[lid], mask)
+                                        > chosen)
+                                    ^ ascending);
                             if (any_vint(mask_2)) {
                                 const vint next =
                                     load_uint16_masked(&((unsigned short*)keys)[lid], mask_2);
@@ -143,10 +142,9 @@ static void bitonic_sort(
                                 chosen = gather_uint16((unsigned short*)keys, mask, partner);
                             }
                             const vint mask_2 = mask
-                                & (((load_uint16_masked(&((unsigned short*)keys)[lid], mask)
-                                            > chosen)
-                                        & 1)
-                                    == (ascending & 1));
+                                & ~((load_uint16_masked(&((unsigned short*)keys)[lid], mask)
+                                        > chosen)
+                                    ^ ascending);
                             if (any_vint(mask_2)) {
                                 const vint next =
                                     load_uint16_masked(&((unsigned short*)keys)[lid], mask_2);

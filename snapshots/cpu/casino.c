@@ -32,7 +32,7 @@ static inline void philox_lanes(
     vuint a = splat_vuint((unsigned)counter);
     vuint b = splat_vuint((unsigned)(counter >> 32));
     vuint c = pack_vulong_vuint(stream_0, stream_1);
-    vuint d = pack_vulong_vuint(stream_0 >> 32ULL, stream_1 >> 32ULL);
+    vuint d = pack_vulong_vuint_1(stream_0, stream_1);
     for (long long _ = 0; _ < 10; ++_) {
         const vulong first_0 =
             narrow_product_vulong(widen_vuint_vulong_0(a), splat_vulong(0xD2511F53ULL));
@@ -42,9 +42,9 @@ static inline void philox_lanes(
             narrow_product_vulong(widen_vuint_vulong_0(c), splat_vulong(0xCD9E8D57ULL));
         const vulong second_1 =
             narrow_product_vulong(widen_vuint_vulong_1(c), splat_vulong(0xCD9E8D57ULL));
-        a = pack_vulong_vuint(second_0 >> 32ULL, second_1 >> 32ULL) ^ b ^ key0;
+        a = pack_vulong_vuint_1(second_0, second_1) ^ b ^ key0;
         b = pack_vulong_vuint(second_0, second_1);
-        c = pack_vulong_vuint(first_0 >> 32ULL, first_1 >> 32ULL) ^ d ^ key1;
+        c = pack_vulong_vuint_1(first_0, first_1) ^ d ^ key1;
         d = pack_vulong_vuint(first_0, first_1);
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;
@@ -482,10 +482,10 @@ static void casino(
             const unsigned value = (~6u + 1u) % 6u;
             const vint mask_0 = live_0 & ((fraction_0 >= 6u) | (fraction_0 >= value));
             const vint mask_1 = live_1 & ((fraction_1 >= 6u) | (fraction_1 >= value));
-            drawn_below_0 = select_vuint(mask_0,
-                pack_vulong_vuint(product_0 >> 32ULL, product_1 >> 32ULL), drawn_below_0);
-            drawn_below_1 = select_vuint(mask_1,
-                pack_vulong_vuint(product_2 >> 32ULL, product_3 >> 32ULL), drawn_below_1);
+            drawn_below_0 =
+                select_vuint(mask_0, pack_vulong_vuint_1(product_0, product_1), drawn_below_0);
+            drawn_below_1 =
+                select_vuint(mask_1, pack_vulong_vuint_1(product_2, product_3), drawn_below_1);
             returned_0 = select_vint(mask_0, splat_vint(-1), returned_0);
             returned_1 = select_vint(mask_1, splat_vint(-1), returned_1);
             vint mask_0_2 = live_0 & returned_0;
@@ -698,8 +698,8 @@ static void casino(
                 narrow_product_vulong(widen_vuint_vulong_1(word_3), splat_vulong(6u));
             const vuint fraction = pack_vulong_vuint(product_0, product_1);
             const vint mask = live & ((fraction >= 6u) | (fraction >= (~6u + 1u) % 6u));
-            drawn_below = select_vuint(mask,
-                pack_vulong_vuint(product_0 >> 32ULL, product_1 >> 32ULL), drawn_below);
+            drawn_below =
+                select_vuint(mask, pack_vulong_vuint_1(product_0, product_1), drawn_below);
             returned = select_vint(mask, splat_vint(-1), returned);
             vint mask_2 = live & returned;
             live = live & ~mask_2;

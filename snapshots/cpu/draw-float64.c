@@ -30,7 +30,7 @@ static inline void philox_lanes(
     unsigned key0 = (unsigned)seed;
     unsigned key1 = (unsigned)(seed >> 32);
     vuint a = pack_vulong_vuint(counter_0, counter_1);
-    vuint b = pack_vulong_vuint(counter_0 >> 32ULL, counter_1 >> 32ULL);
+    vuint b = pack_vulong_vuint_1(counter_0, counter_1);
     vuint c = splat_vuint(0u);
     vuint d = splat_vuint((unsigned)(0ULL >> 32));
     for (long long _ = 0; _ < 10; ++_) {
@@ -42,9 +42,9 @@ static inline void philox_lanes(
             narrow_product_vulong(widen_vuint_vulong_0(c), splat_vulong(0xCD9E8D57ULL));
         const vulong second_1 =
             narrow_product_vulong(widen_vuint_vulong_1(c), splat_vulong(0xCD9E8D57ULL));
-        a = pack_vulong_vuint(second_0 >> 32ULL, second_1 >> 32ULL) ^ b ^ key0;
+        a = pack_vulong_vuint_1(second_0, second_1) ^ b ^ key0;
         b = pack_vulong_vuint(second_0, second_1);
-        c = pack_vulong_vuint(first_0 >> 32ULL, first_1 >> 32ULL) ^ d ^ key1;
+        c = pack_vulong_vuint_1(first_0, first_1) ^ d ^ key1;
         d = pack_vulong_vuint(first_0, first_1);
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;
@@ -80,7 +80,7 @@ static inline void philox_lanes_2(
     unsigned key0 = (unsigned)seed;
     unsigned key1 = (unsigned)(seed >> 32);
     vuint a = pack_vulong_vuint(counter_0, counter_1);
-    vuint b = pack_vulong_vuint(counter_0 >> 32ULL, counter_1 >> 32ULL);
+    vuint b = pack_vulong_vuint_1(counter_0, counter_1);
     vuint c = splat_vuint(1u);
     vuint d = splat_vuint((unsigned)(1ULL >> 32));
     for (long long _ = 0; _ < 10; ++_) {
@@ -92,9 +92,9 @@ static inline void philox_lanes_2(
             narrow_product_vulong(widen_vuint_vulong_0(c), splat_vulong(0xCD9E8D57ULL));
         const vulong second_1 =
             narrow_product_vulong(widen_vuint_vulong_1(c), splat_vulong(0xCD9E8D57ULL));
-        a = pack_vulong_vuint(second_0 >> 32ULL, second_1 >> 32ULL) ^ b ^ key0;
+        a = pack_vulong_vuint_1(second_0, second_1) ^ b ^ key0;
         b = pack_vulong_vuint(second_0, second_1);
-        c = pack_vulong_vuint(first_0 >> 32ULL, first_1 >> 32ULL) ^ d ^ key1;
+        c = pack_vulong_vuint_1(first_0, first_1) ^ d ^ key1;
         d = pack_vulong_vuint(first_0, first_1);
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;
@@ -153,7 +153,7 @@ static inline void philox_lanes_3(
     unsigned key0 = (unsigned)seed;
     unsigned key1 = (unsigned)(seed >> 32);
     vuint a = pack_vulong_vuint(counter_0, counter_1);
-    vuint b = pack_vulong_vuint(counter_0 >> 32ULL, counter_1 >> 32ULL);
+    vuint b = pack_vulong_vuint_1(counter_0, counter_1);
     vuint c = splat_vuint(2u);
     vuint d = splat_vuint((unsigned)(2ULL >> 32));
     for (long long _ = 0; _ < 10; ++_) {
@@ -165,9 +165,9 @@ static inline void philox_lanes_3(
             narrow_product_vulong(widen_vuint_vulong_0(c), splat_vulong(0xCD9E8D57ULL));
         const vulong second_1 =
             narrow_product_vulong(widen_vuint_vulong_1(c), splat_vulong(0xCD9E8D57ULL));
-        a = pack_vulong_vuint(second_0 >> 32ULL, second_1 >> 32ULL) ^ b ^ key0;
+        a = pack_vulong_vuint_1(second_0, second_1) ^ b ^ key0;
         b = pack_vulong_vuint(second_0, second_1);
-        c = pack_vulong_vuint(first_0 >> 32ULL, first_1 >> 32ULL) ^ d ^ key1;
+        c = pack_vulong_vuint_1(first_0, first_1) ^ d ^ key1;
         d = pack_vulong_vuint(first_0, first_1);
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;

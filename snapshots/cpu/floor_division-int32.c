@@ -50,8 +50,7 @@ static inline vint rem_int32_lanes(vint a, vint b)
 static inline vint floor_mod_lanes(vint a, vint b)
 {
     const vint rest = rem_int32_lanes(a, b);
-    const vint result =
-        select_vint((rest != 0) & (((rest < 0) & 1) != ((b < 0) & 1)), rest + b, rest);
+    const vint result = select_vint((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest);
     return result;
 }
 
@@ -59,8 +58,8 @@ static inline vint floor_mod_lanes(vint a, vint b)
 static inline vint floor_div_lanes(vint a, vint b)
 {
     const vint quotient = div_int32_lanes(a, b);
-    const vint result = select_vint((rem_int32_lanes(a, b) != 0) & (((a < 0) & 1) != ((b < 0) & 1)),
-        quotient - 1, quotient);
+    const vint result =
+        select_vint((rem_int32_lanes(a, b) != 0) & ((a < 0) ^ (b < 0)), quotient - 1, quotient);
     return result;
 }
 
@@ -68,8 +67,7 @@ static inline vint floor_div_lanes(vint a, vint b)
 static inline vint floor_mod_lanes_2(vint a)
 {
     const vint rest = a % -3;
-    const vint result =
-        select_vint((rest != 0) & (((rest < 0) & 1) != (int)(-3 < 0)), rest + -3, rest);
+    const vint result = select_vint((rest != 0) & ((rest < 0) ^ -(int)(-3 < 0)), rest + -3, rest);
     return result;
 }
 

@@ -111,12 +111,12 @@ static inline void floor_mod_lanes(
     rem_int64_lanes(a_0, a_1, b_0, b_1, active_0, active_1, &result_0_2, &result_1_2);
     const vlong rest_0 = result_0_2;
     const vlong rest_1 = result_1_2;
-    const vint value = (pack_vlong_vint((vlong)(rest_0 < 0LL), (vlong)(rest_1 < 0LL)) & 1)
-        != (pack_vlong_vint((vlong)(b_0 < 0LL), (vlong)(b_1 < 0LL)) & 1);
-    const vlong result_0_3 =
-        select_vlong((vlong)(rest_0 != 0LL) & widen_vint_vlong_0(value), rest_0 + b_0, rest_0);
-    const vlong result_1_3 =
-        select_vlong((vlong)(rest_1 != 0LL) & widen_vint_vlong_1(value), rest_1 + b_1, rest_1);
+    const vlong result_0_3 = select_vlong((vlong)(rest_0 != 0LL)
+            & ((vlong)(rest_0 < 0LL) ^ (vlong)(b_0 < 0LL)),
+        rest_0 + b_0, rest_0);
+    const vlong result_1_3 = select_vlong((vlong)(rest_1 != 0LL)
+            & ((vlong)(rest_1 < 0LL) ^ (vlong)(b_1 < 0LL)),
+        rest_1 + b_1, rest_1);
     *result_0 = result_0_3;
     *result_1 = result_1_3;
 }
@@ -134,11 +134,11 @@ static inline void floor_div_lanes(
     vlong result_0_3 = splat_vlong(0);
     vlong result_1_3 = splat_vlong(0);
     rem_int64_lanes(a_0, a_1, b_0, b_1, active_0, active_1, &result_0_3, &result_1_3);
-    const vint value = (pack_vlong_vint((vlong)(a_0 < 0LL), (vlong)(a_1 < 0LL)) & 1)
-        != (pack_vlong_vint((vlong)(b_0 < 0LL), (vlong)(b_1 < 0LL)) & 1);
-    const vlong result_0_4 = select_vlong((vlong)(result_0_3 != 0LL) & widen_vint_vlong_0(value),
+    const vlong result_0_4 = select_vlong((vlong)(result_0_3 != 0LL)
+            & ((vlong)(a_0 < 0LL) ^ (vlong)(b_0 < 0LL)),
         quotient_0 - 1LL, quotient_0);
-    const vlong result_1_4 = select_vlong((vlong)(result_1_3 != 0LL) & widen_vint_vlong_1(value),
+    const vlong result_1_4 = select_vlong((vlong)(result_1_3 != 0LL)
+            & ((vlong)(a_1 < 0LL) ^ (vlong)(b_1 < 0LL)),
         quotient_1 - 1LL, quotient_1);
     *result_0 = result_0_4;
     *result_1 = result_1_4;
@@ -149,12 +149,11 @@ static inline void floor_mod_lanes_2(vlong a_0, vlong a_1, vlong* result_0, vlon
 {
     const vlong rest_0 = a_0 % -3LL;
     const vlong rest_1 = a_1 % -3LL;
-    const vint value =
-        (pack_vlong_vint((vlong)(rest_0 < 0LL), (vlong)(rest_1 < 0LL)) & 1) != (int)(-3 < 0LL);
-    const vlong result_0_2 =
-        select_vlong((vlong)(rest_0 != 0LL) & widen_vint_vlong_0(value), rest_0 + -3LL, rest_0);
-    const vlong result_1_2 =
-        select_vlong((vlong)(rest_1 != 0LL) & widen_vint_vlong_1(value), rest_1 + -3LL, rest_1);
+    const long long value = -(long long)(-3 < 0LL);
+    const vlong result_0_2 = select_vlong((vlong)(rest_0 != 0LL) & ((vlong)(rest_0 < 0LL) ^ value),
+        rest_0 + -3LL, rest_0);
+    const vlong result_1_2 = select_vlong((vlong)(rest_1 != 0LL) & ((vlong)(rest_1 < 0LL) ^ value),
+        rest_1 + -3LL, rest_1);
     *result_0 = result_0_2;
     *result_1 = result_1_2;
 }

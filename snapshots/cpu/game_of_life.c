@@ -96,8 +96,7 @@ static inline vint rem_int32_lanes(vint a, int b)
 static inline vint floor_mod_lanes(vint a, int b)
 {
     const vint rest = rem_int32_lanes(a, b);
-    const vint result =
-        select_vint((rest != 0) & (((rest < 0) & 1) != (int)(b < 0)), rest + b, rest);
+    const vint result = select_vint((rest != 0) & ((rest < 0) ^ -(int)(b < 0)), rest + b, rest);
     return result;
 }
 

@@ -128,8 +128,8 @@ static inline vfloat float_floor_mod_lanes(vfloat a, float b, vint active)
     const vint holds = rest == 0.0f;
     result = splat_vfloat(__builtin_copysignf(0.0f, b));
     const vint mask = active & ~holds;
-    result = select_vfloat(mask,
-        select_vfloat(((rest < 0.0f) & 1) != (int)(b < 0.0f), rest + b, rest), result);
+    result = select_vfloat(mask, select_vfloat((rest < 0.0f) ^ -(int)(b < 0.0f), rest + b, rest),
+        result);
     return result;
 }
 
@@ -161,8 +161,8 @@ static inline vint next_after_lanes(vint x, vint y, vint active)
     const vint mask_5 = mask_3 & ~holds_3;
     const vint bits = x;
     result = select_vint(mask_5,
-        select_vint((((vfloat)((vuint)x << 16u) < (vfloat)((vuint)y << 16u)) & 1)
-                == (((vfloat)((vuint)x << 16u) > 0.0f) & 1),
+        select_vint(~(((vfloat)((vuint)x << 16u) < (vfloat)((vuint)y << 16u))
+                ^ ((vfloat)((vuint)x << 16u) > 0.0f)),
             (bits + 1) & 65535, (bits - 1) & 65535),
         result);
     return result;

@@ -41,13 +41,14 @@ static inline int bitcast_float32_int32(float a)
 // a / b, rounded up.
 static inline void ceil_div_lanes(vlong a_0, vlong a_1, vlong* result_0, vlong* result_1)
 {
-    const vlong quotient_0 = a_0 / 3LL;
-    const vlong quotient_1 = a_1 / 3LL;
-    const vint value =
-        (pack_vlong_vint((vlong)(a_0 < 0LL), (vlong)(a_1 < 0LL)) & 1) == (int)(3 < 0);
-    const vlong result_0_2 = select_vlong((vlong)(a_0 % 3LL != 0LL) & widen_vint_vlong_0(value),
+    const vlong quotient_0 = long_div_vlong_3(a_0);
+    const vlong quotient_1 = long_div_vlong_3(a_1);
+    const long long value = -(long long)(3 < 0);
+    const vlong result_0_2 = select_vlong((vlong)(long_rem_vlong_3(a_0) != 0LL)
+            & ~((vlong)(a_0 < 0LL) ^ value),
         quotient_0 + 1LL, quotient_0);
-    const vlong result_1_2 = select_vlong((vlong)(a_1 % 3LL != 0LL) & widen_vint_vlong_1(value),
+    const vlong result_1_2 = select_vlong((vlong)(long_rem_vlong_3(a_1) != 0LL)
+            & ~((vlong)(a_1 < 0LL) ^ value),
         quotient_1 + 1LL, quotient_1);
     *result_0 = result_0_2;
     *result_1 = result_1_2;

@@ -75,6 +75,10 @@ def compute(code: Emitter, node: ir.Op | ir.Cast, operands: list[Wide]) -> Wide:
         case "mul" if narrow := _narrow_factors(node):
             factors = (reinterpret(operand, narrow) for operand in operands)
             return reinterpret(each("narrow_product", *factors), first)
+        case "div" | "rem" if first.bits == 64 and (divisor := _awkward_divisor(node)):
+            return tuple(
+                primitive(f"long_{node.name}", first, part, divisor=divisor) for part in operands[0]
+            )
         case "logical_not":
             return each("bit_not", *operands)
         case "popcount" | "clz":
@@ -107,16 +111,27 @@ def _convert(code: Emitter, value: Wide, source: Scalar, type: Scalar) -> Wide:
 def _truncated(code: Emitter, value: Wide, to: Register) -> Wide:
     """Floats as integers, of which those that do not fit give the lowest."""
     source = register_of(value[0]).lane
+    if source.bits < to.bits:
+        return _truncated(code, code.convert(value, DOUBLES), to)
     if not to.lane.is_signed:
         value = code.named(value)
         zero, one, limit = (code.splat(number(k, source)) for k in (0, 1, 2**to.bits))
         fits = each("bit_and", each("ge", value, one), each("lt", value, limit))
-        return code.convert(code.select(fits, value, zero), to)
+        value = code.select(fits, value, zero)
+        if source.bits > to.bits:  # the last bit of this sum is worth 1
+            shifted = each("add", each("trunc", value), code.splat(_double(2**52)))
+            value = reinterpret(shifted, ULONGS)
+        return code.convert(value, to)
     if source.bits > to.bits:
         pairs = zip(value[::2], value[1::2], strict=True)
         return tuple(primitive("truncate_pair", to, *pair) for pair in pairs)
-    value = code.convert(value, DOUBLES) if source.bits < to.bits else value
     return tuple(primitive("truncate", to, part) for part in value)
+
+
+def _awkward_divisor(division: ir.Op) -> int | None:
+    """A positive constant, unless a shift can stand for it."""
+    divisor = integer_value(division.operands[1]) or 0
+    return divisor if divisor > 0 and divisor.bit_count() > 1 else None
 
 
 def _narrow_factors(product: ir.Op) -> Register | None:
@@ -169,6 +184,9 @@ def expand(node: ir.Op | ir.Cast | ir.Call, share: _Share, fast_math: bool) -> i
         operands = tuple(cast(operand, FLOAT) for operand in node.operands)
         wide = ir.Op(node.name, operands, FLOAT if node.type.is_half else node.type)
         return cast(wide, node.type)
+    if type is Scalar.BOOL and node.name in ("eq", "ne"):
+        differ = ir.Op("bit_xor", node.operands, type)
+        return differ if node.name == "ne" else ir.Op("logical_not", (differ,), type)
     if type is Scalar.BOOL and node.name in COMPARISONS:
         return replace(node, operands=tuple(cast(each, Scalar.INT32) for each in node.operands))
     divides = type.is_integer and node.name in ("div", "rem")

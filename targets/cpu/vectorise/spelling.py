@@ -24,11 +24,14 @@ from polykern.targets.cpu.vectorise.registers import (
     INTS,
     LONGS,
     REGISTERS,
+    UINTS,
     Primitive,
     Register,
+    primitive,
 )
 from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.types import Pointer, Scalar, Type
 
 TEMPLATES = "cpu_vectors.jinja", "cpu_vector_casts.jinja", "cpu_vector_memory.jinja"
@@ -133,6 +136,13 @@ class Spelling:
                 code = printer.join(name, printer.code(first), printer.code(second))
                 is_long = name in COMPARISONS and result is LONGS
                 return self._as(code, result) if is_long else code  # C's may be of `long`
+            case "pack", _ if (
+                result in (INTS, UINTS)
+                and not function.options
+                and (whole := _before_shifts(operands))
+            ):
+                assert result
+                return printer.code(primitive(name, result, *whole, upper=1))
             # Between memory and floats, halves need not pass through a register of their bits.
             case "from_float16", (ir.Call(Primitive(name="load"), loaded),) if _has_halves(*loaded):
                 name, operands = "load", loaded
@@ -201,6 +211,15 @@ def _scalar(operand: ir.Expr) -> ir.Expr:
         case ir.Call(Primitive(name="splat"), (value,)):
             return value
     return operand
+
+
+def _before_shifts(operands: tuple[ir.Expr, ...]) -> list[ir.Expr]:
+    """What they were, if each is shifted right by 32."""
+    match operands:
+        case ir.Call(Primitive(name="shr"), (a, by)), ir.Call(Primitive(name="shr"), (b, other)):
+            if integer_value(_scalar(by)) == integer_value(_scalar(other)) == 32:
+                return [a, b]
+    return []
 
 
 def _has_halves(pointer: ir.Expr, *_: ir.Expr) -> bool:

@@ -75,6 +75,38 @@ def test_integers_divide(dtype):
         np.testing.assert_array_equal(out, [a // b, a % b])
 
 
+def parts(x, out):
+    i = pk.global_id()
+    a = x[i]
+    out[0, i], out[1, i], out[2, i], out[3, i] = a // 10, a % 10, a // 8, np.uint32(a >> 32)
+    out[4, i], out[5, i] = np.uint32(a >> 31), np.uint32(a >> 32 >> 32)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_constants_take_long_integers_apart(dtype):
+    a = edges(np.dtype(dtype))
+    out = np.zeros((6, len(a)), dtype)
+    assert "long_div" in run(parts, a, out, extent=a.shape)
+    words = [part & 0xFFFFFFFF for part in (a >> 32, a >> 31, a >> 32 >> 32)]
+    np.testing.assert_array_equal(out, [a // 10, a % 10, a // 8, *words])
+
+
+def truncations(x, out):
+    i = pk.global_id()
+    a = x[i]
+    out[0, i], out[1, i], out[2, i] = np.int32(a), np.uint32(a), np.int64(a)
+    out[3, i], out[4, i], out[5, i] = np.int64(np.uint64(a)), np.int8(a), np.uint16(a)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floats_truncate_as_they_do_one_at_a_time(dtype):
+    a, _ = pairs(dtype)
+    out, plain = np.zeros((2, 6, len(a)), np.int64)
+    run(truncations, a, out, extent=a.shape)
+    run(truncations, a, plain, extent=a.shape, optimise=False)
+    np.testing.assert_array_equal(out, plain)
+
+
 def round_trips(x, counts, out):
     i = pk.global_id()
     out[0, i] = np.float64(np.float32(x[i]))

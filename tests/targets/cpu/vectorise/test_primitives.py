@@ -202,6 +202,10 @@ def computing():
     for t, half in ((LONGS, Scalar.INT32), (ULONGS, Scalar.UINT32)):
         yield case(check_product(half), "narrow_product", t, t, t)
         yield like(np.asarray, "convert", DOUBLES, t)
+        for d in (3, 1000003, t.lane.bounds[1] - 58):
+            yield like(lambda a, d=d: (a - np.fmod(a, d)) // d, "long_div", t, t, divisor=d)
+            yield like(lambda a, d=d: np.fmod(a, d), "long_rem", t, t, divisor=d)
+    yield like(lambda a, b: np.append(a, b) >> 32, "pack", INTS, LONGS, LONGS, upper=1)
     for t in (FLOATS, DOUBLES):
         for name in ("sqrt", "rint", "floor", "ceil", "trunc"):
             yield like(getattr(np, name), name, t, t)
