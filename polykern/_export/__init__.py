@@ -129,7 +129,7 @@ def _context(kernel: Exported, target: str) -> dict[str, Any]:
         "workarounds": workarounds,
         "opencl_flags": opencl_flags,
         "sycl_flags": sycl_flags,
-        "cpu_flags": portable_flags(plan.fast_math, plan.fma),
+        "cpu_flags": portable_flags(plan.fast_math),
         "x86_flags": x86_flags(plan.fast_math),
         "cuda_flags": (hip_flags if target == "hip" else cuda_flags)(plan),
         "c_type": c_type,

@@ -123,7 +123,7 @@ def _for_cpu(emitted: Emitted) -> Compiled:
     from polykern.targets.cpu.flags import flags
 
     compiler = CCompiler.find()
-    to_assembly = [*flags(emitted.plan.fast_math, emitted.plan.fma), "-S"]
+    to_assembly = [*flags(emitted.plan.fast_math), "-S"]
     return Compiled(
         target="cpu",
         binary=compiler.compile([emitted])[0],

@@ -22,8 +22,7 @@ def may_leave_type(op: ir.Op) -> bool:
 def is_implicit(cast: ir.Cast) -> bool:
     """Whether a person would leave this cast to an assignment or a call."""
     source, target = cast.operand.type, cast.type
-    assert isinstance(source, Scalar)
-    if source.is_half or target.is_half:
+    if not isinstance(source, Scalar) or source.is_half or target.is_half:
         return False
     if source is Scalar.BOOL:
         return target.is_integer

@@ -3,14 +3,14 @@
 import platform
 
 
-def flags(fast_math: bool, fma: bool = True) -> list[str]:
+def flags(fast_math: bool) -> list[str]:
     """Flags that gcc and clang both take. The code is for this processor model alone."""
     x86 = platform.machine().lower() in ("x86_64", "amd64")
     own = ["-march=native", *x86_flags(fast_math)] if x86 else ["-mcpu=native"]
-    return [*portable_flags(fast_math, fma), *own]
+    return [*portable_flags(fast_math), *own]
 
 
-def portable_flags(fast_math: bool, fma: bool) -> list[str]:
+def portable_flags(fast_math: bool) -> list[str]:
     chosen = [
         "-O3",
         # The text has its own vectors. gcc 12's get some sums wrong, drop roundings, and fuse a
@@ -18,7 +18,7 @@ def portable_flags(fast_math: bool, fma: bool) -> list[str]:
         "-fno-tree-vectorize",
         "-fno-math-errno",
         "-fno-trapping-math",
-        "-ffp-contract=fast" if fma else "-ffp-contract=off",
+        "-ffp-contract=off",  # the text says which products are fused
         "-fwrapv",  # signed overflow gives a value
         "-fno-strict-aliasing",  # views of different dtypes may overlap
         "-fno-builtin",  # a row's copy stays a few vector moves, not a call of memcpy

@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from polykern.targets.cpu.cells import promote_cells
+from polykern.targets.cpu.contraction import contract
 from polykern.targets.cpu.counted import count_loops
 from polykern.targets.cpu.groups.atomics import relax_shared_atomics
 from polykern.targets.cpu.groups.fission import map_regions
@@ -22,6 +23,7 @@ from polykern.targets.cpu.groups.trees import unroll_trees
 from polykern.targets.cpu.inlining_policy import inlining_policy
 from polykern.targets.cpu.items import resolve_items
 from polykern.targets.cpu.locality.batches import batch_groups
+from polykern.targets.cpu.locality.indices import widen_indices
 from polykern.targets.cpu.locality.prefetch import add_prefetches
 from polykern.targets.cpu.locality.rows import optimise_row
 from polykern.targets.cpu.locality.totals import Total, relax_totals
@@ -69,7 +71,7 @@ class Lowered(NamedTuple):
 
 
 def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
-    kernel = map_functions(kernel, partial(_prepared, fast_math=kernel.fast_math))
+    kernel = map_functions(kernel, partial(_prepared, kernel=kernel))
     lowering = Lowering(kernel, optimise)
     body = kernel.function.body
     for each in lowering.passes():
@@ -90,16 +92,20 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
     )
 
 
-def _prepared(function: ir.Function, fast_math: bool) -> ir.Function:
+def _prepared(function: ir.Function, kernel: ir.Kernel) -> ir.Function:
     body = with_certain_calls(with_fallback(function))
-    return replace(function, body=traversal.rewrite_block(body, keep_nan) if fast_math else body)
+    if kernel.fast_math:
+        body = traversal.rewrite_block(body, keep_nan)
+    if kernel.fma and function is not kernel.function:
+        body = traversal.rewrite_block(body, contract)
+    return replace(function, body=body)
 
 
 class Lowering:
     def __init__(self, kernel: ir.Kernel, optimise: bool) -> None:
         self.kernel = kernel
         self.ids = Ids(kernel)
-        self.program = Program(kernel)
+        self.program = Program(kernel, None if kernel.cooperative else self.ids.items)
         self.block: int | None = None
         self.totals: list[Total] = []
         self._lock = spin_lock(kernel.function)
@@ -136,6 +142,8 @@ class Lowering:
             yield prune
         if self.kernel.fast_math:  # inlining may have brought more zeros
             yield partial(traversal.rewrite_block, change=keep_nan)
+        if self.kernel.fma:
+            yield partial(traversal.rewrite_block, change=contract)
         yield self._make_regions
         yield self._optimise_rows
         if optimise and not self._is_large:
@@ -230,7 +238,9 @@ class Lowering:
     def _hinted(self, region: ir.For) -> ir.Block:
         """A loop that only prefetches takes longer steps."""
         is_work = integer_value(region.step) == 1
-        return (replace(region, hint=ir.Vectorise(self._width)) if is_work else region,)
+        return (
+            replace(widen_indices(region), hint=ir.Vectorise(self._width)) if is_work else region,
+        )
 
 
 def _revisits_lanes(body: ir.Block, lane: ir.Var) -> bool:

@@ -6,8 +6,8 @@ from polykern.targets.c import printf
 from polykern.targets.c.dialect import Dialect, Form, Precedence
 from polykern.targets.c.expressions import INFIX, Code, Printer
 from polykern.targets.c.statements import Writer
+from polykern.targets.cpu.contraction import Contracted
 from polykern.targets.cpu.locality.prefetch import Prefetch
-from polykern.targets.cpu.locality.totals import Settled
 from polykern.targets.cpu.outline import Piece
 from polykern.targets.cpu.shortcuts import RARELY
 from polykern.targets.cpu.vectorise.registers import Primitive, Register
@@ -84,7 +84,12 @@ class CpuPrinter(Printer):
             mask = ir.Literal(_promoted_bits(op.type) - 1, Scalar.INT32)
             count = builder.op("bit_and", builder.cast(op.operands[1], Scalar.INT32), mask)
             return self.infix(ir.Op(op.name, (op.operands[0], count), op.type))
-        if self._zeros.may_lose_sign(op):
+        if isinstance(op, Contracted):
+            suffix = "f" * (op.type.bits == 32)
+            name = self.require(
+                "mul_add", f"mul_add_{op.type}", type=self.type(op.type), suffix=suffix
+            )
+        elif self._zeros.may_lose_sign(op):
             spelling = {"type": self.type(op.type), "symbol": INFIX[op.name][0]}
             name = self.require("sum", f"{op.name}_{op.type}", **spelling)
         elif op.name in _SUPPORTED:
@@ -146,9 +151,6 @@ class CpuWriter(Writer):
             return ""
         if isinstance(function, Prefetch):
             return self.macros("prefetch", name=self.names[function])
-        if isinstance(function, Settled):
-            type = self.printer.type(function.results[0].type)
-            return self.macros("settled", name=self.names[function], type=type)
         if function.prelude and function.name == RARELY.name:
             return self.macros("rarely", name=self.names[function])
         return super().helper(function)

@@ -67,7 +67,7 @@ class CCompiler:
 
     def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
         return [
-            self.build(_guarded(s), [*flags(s.plan.fast_math, s.plan.fma), _DECLARED])
+            self.build(_guarded(s), [*flags(s.plan.fast_math), _DECLARED])
             for s in sources
         ]
 

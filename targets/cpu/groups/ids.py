@@ -3,6 +3,7 @@ plain kernel's row."""
 
 from __future__ import annotations
 
+import functools
 from typing import Literal
 
 from polykern.targets.cpu.groups.lane_formulas import Formulas
@@ -11,6 +12,7 @@ from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
+from polykern.transpiler.ir.types import Scalar
 
 # The lanes in a block: few if each has storage of its own, so that it stays in cache.
 WIDE_BLOCK, NARROW_BLOCK, PRIVATE_BLOCK = 1 << 16, 512, 64
@@ -47,6 +49,12 @@ class Ids:
             self.lanes = {var: n for var, n in pairs if n > 1} or {self._local[-1]: 1}
         *self._slower, (self.lane, self.width) = self.lanes.items()
         self.zero = builder.number(0, kernel.index_type)
+
+    @property
+    def items(self) -> ir.Expr:
+        """In a plain launch."""
+        sizes = (builder.cast(extent, Scalar.INT64) for extent in self.extents)
+        return functools.reduce(functools.partial(builder.op, "mul"), sizes)
 
     def for_each_row(self, block: ir.Block, span: Span) -> ir.Block:
         """Puts a block in the loops over a group's slower axes."""

@@ -7,7 +7,6 @@ to itself: the array, or a copy that its caller merges afterwards (runtime/devic
 
 from __future__ import annotations
 
-import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,7 +19,6 @@ from polykern.targets.cpu.vectorise.atomics import WhenOwned
 from polykern.targets.emitted import MAX_TOTALS
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.pointers import origins
-from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect
@@ -51,10 +49,6 @@ class Total(NamedTuple):
     merges: tuple[Merge, ...]  # none if copies of it cannot be merged
 
 
-class Settled(ir.Function):
-    """Gives its argument, and keeps the C compiler from fusing what is before and after it."""
-
-
 def relax_totals(body: ir.Block, kernel: ir.Kernel) -> tuple[ir.Block, list[Total]]:
     """Makes each update of a total plain, if its new variable `is_own` says so."""
     effects = kernel.function.effects
@@ -78,7 +72,7 @@ def relax_totals(body: ir.Block, kernel: ir.Kernel) -> tuple[ir.Block, list[Tota
         if not (isinstance(statement, ir.Atomic) and statement in flags):
             return (traversal.map_blocks(statement, each),)
         atomic = replace(statement, comment=None)
-        plain = tuple(relax(_rounded_alike(atomic)))
+        plain = tuple(relax(atomic))
         choice = ir.If(flags[statement], plain, (atomic,), span=atomic.span)
         return (replace(choice, comment=statement.comment),)
 
@@ -163,22 +157,6 @@ def _offset(atomic: ir.Atomic) -> int:
         assert struct
         type, offset = struct.member(name).type, offset + struct.member(name).offset
     return offset
-
-
-def _rounded_alike(atomic: ir.Atomic) -> ir.Atomic:
-    """An atomic sum cannot be fused with a product, and which of the two runs may vary."""
-    (operand,) = atomic.operands
-    is_sum = _FAMILIES[atomic.kind] == "sum" and operand.type in (Scalar.FLOAT32, Scalar.FLOAT64)
-    if not is_sum or isinstance(operand, ir.Literal) or accesses.is_load(operand):
-        return atomic
-    return replace(atomic, operands=(ir.Call(_settled(builder.scalar(operand)), (operand,)),))
-
-
-@functools.cache
-def _settled(type: Scalar) -> Settled:
-    value, span = ir.Var("value", type), Span("", 0, 0, 0, "")
-    body = (ir.Return((value,), span=span),)
-    return Settled(f"settled_{type}", (value,), (builder.twin(value),), body, span, prelude=True)
 
 
 def count_atomics(root: ir.Function) -> int | None:

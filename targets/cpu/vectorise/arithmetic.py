@@ -13,6 +13,7 @@ from dataclasses import replace
 from polykern.targets.c.expressions import known_value
 from polykern.targets.c.halves import bits_of
 from polykern.targets.c.implicit_casts import is_small, may_leave_type
+from polykern.targets.cpu.contraction import Contracted
 from polykern.targets.cpu.vectorise.emitter import COMPARISONS, Emitter, each, reinterpret
 from polykern.targets.cpu.vectorise.registers import (
     DOUBLES,
@@ -79,6 +80,8 @@ def compute(code: Emitter, node: ir.Op | ir.Cast, operands: list[Wide]) -> Wide:
             return tuple(
                 primitive(f"long_{node.name}", first, part, divisor=divisor) for part in operands[0]
             )
+        case "fma" if isinstance(node, Contracted):
+            return each("mul_add", *operands)
         case "logical_not":
             return each("bit_not", *operands)
         case "popcount" | "clz":

@@ -1,4 +1,4 @@
-"""Atomics for a pack of lanes. One thread runs them all, so they need not be atomic to each other."""
+"""Atomics for a pack of lanes, which one thread runs, so that they need no lock among them."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from polykern.targets.cpu.groups.atomics import updated
-from polykern.targets.cpu.vectorise.emitter import each
 from polykern.targets.cpu.vectorise.places import named
 from polykern.targets.cpu.vectorise.registers import integer
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Buffer, Scalar, Space
+from polykern.transpiler.ir.types import Buffer, Space
 
 if TYPE_CHECKING:
     from polykern.targets.cpu.vectorise.statements import Vectoriser
@@ -42,14 +41,8 @@ def _side_by_side(vectoriser: Vectoriser, statement: ir.Atomic) -> None:
     is_global = accesses.is_global(statement.element.array)
 
     def plain() -> None:
-        own, operand = statement, statement.operands[-1]
-        if is_global and operand.type in (Scalar.FLOAT32, Scalar.FLOAT64):
-            settled = each("settled", vectoriser.wide(operand))
-            held = vectoriser.holding(settled, builder.scalar(operand))
-            own = replace(statement, operands=(*statement.operands[:-1], held))
-        vectoriser.memory.store(
-            ir.Store(own.element, updated(own, own.place), own.members, span=span)
-        )
+        new = updated(statement, statement.place)
+        vectoriser.memory.store(ir.Store(statement.element, new, statement.members, span=span))
 
     if is_global:
         locked = code.nested(lambda: vectoriser.lanes.act(statement, None))

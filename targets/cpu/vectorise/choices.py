@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Container
 from dataclasses import replace
 
@@ -41,7 +42,9 @@ _ONLY_MOVES = "it does little but read or write scattered elements, which vector
 class Program:
     """Vectorises the functions of one kernel."""
 
-    def __init__(self, kernel: ir.Kernel) -> None:
+    def __init__(self, kernel: ir.Kernel, items: ir.Expr | None) -> None:
+        """`items` counts the work-items of a plain launch."""
+        self._items = items
         self.apart: Container[ir.Expr] = set(kernel.function.parameters) if kernel.disjoint else ()
         self.remarks = Remarks()
         self._kernel, self.fast_math = kernel, kernel.fast_math
@@ -54,10 +57,6 @@ class Program:
         return self.scalar_code(body)
 
     def call(self, caller: Vectoriser, call: ir.Call | ir.Invoke) -> list[Wide] | None:
-        meaning = call.function.meaning
-        if isinstance(meaning, ir.Elementary) and meaning.is_fused and not self._kernel.fma:
-            why = f"with fma=False, `{meaning.name}` is the C library's on x86"
-            caller.remark("runs lane by lane", why)
         return self._variants.call(caller, call)
 
     def scalar_code(self, block: ir.Block) -> ir.Block:
@@ -113,9 +112,8 @@ class Program:
         return prune((*before, *opening, *packs, *closing, *after))
 
     def _packs(self, loop: ir.For, shapes: Shapes, totals: dict[ir.Var, Total]) -> ir.Block:
-        return in_packs(
-            loop, shapes, totals, lambda units: self._vectoriser(loop.body, shapes, units)
-        )
+        start = functools.partial(self._vectoriser, loop.body, shapes)
+        return in_packs(loop, shapes, totals, start, self._items if loop.hint else None)
 
     def _vectoriser(self, block: ir.Block, shapes: Shapes, units: int) -> Vectoriser:
         widths = [

@@ -5,14 +5,14 @@ The figures are rough cycles for one lane, as on the x86 processors of the 2020s
 
 from __future__ import annotations
 
-from polykern.targets.cpu.vectorise.memory import MAX_PERMUTED, MAX_STRIDE
+from polykern.targets.cpu.vectorise.memory import MAX_PERMUTED, MAX_STRIDE, is_near
 from polykern.targets.cpu.vectorise.places import locate
+from polykern.targets.cpu.vectorise.registers import has_register
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.targets.cpu.weights import arithmetic
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.checks.reports import is_report
 
 HEAVY = 8  # operations for each access, from which vectors gain even if they must gather
@@ -25,7 +25,7 @@ def accessed(block: ir.Block) -> list[ir.Expr]:
     found = list(filter(accesses.is_load, traversal.all_expressions(block)))
     writes = (s for s in traversal.statements(block) if isinstance(s, ir.Store | ir.Atomic))
     found += (s.place for s in writes if s.members)
-    return [each for each in found if isinstance(each.type, Scalar)]
+    return [each for each in found if has_register(each.type)]
 
 
 def is_heavy(block: ir.Block) -> bool:
@@ -46,6 +46,12 @@ def only_moves(block: ir.Block, shapes: Shapes) -> bool:
         s for s in statements if isinstance(s, ir.Assign) and not shapes.needs_registers(s.var)
     )
     operations = max(0, arithmetic(block) - arithmetic(indices) - 4 * len(tests)) + len(tests)
+    scattered = (p.at.value for a in every if (p := locate(a, shapes)) and not p.at.slope)
+    operations += sum(
+        isinstance(e, ir.Op | ir.Call) and shapes.varies(e)
+        for at in scattered
+        for e in traversal.expressions(at)
+    )
     alone = _ROUND + _OPERATION * operations + _ACCESS * len(every)
     alone += _MISPREDICTED * (branches - len(tests))
     return sum(_apart(access, access in writes, shapes) for access in every) > alone
@@ -62,6 +68,6 @@ def _apart(access: ir.Expr, is_written: bool, shapes: Shapes) -> float:
         return 0
     if is_written:
         return _SCATTER
-    if (place.length or MAX_PERMUTED + 1) <= MAX_PERMUTED:
+    if (place.length or MAX_PERMUTED + 1) <= MAX_PERMUTED or is_near(place, shapes):
         return 0
     return _GATHER if place.type.bits >= 32 else _NARROW_GATHER

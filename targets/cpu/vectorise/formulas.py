@@ -46,7 +46,7 @@ class Outside:
 
 
 def _is_total(node: ir.Expr) -> bool:
-    """Whether it gives the same value anywhere, and soon, whatever its operands."""
+    """Whether it gives a value, and soon, whatever its operands."""
     if isinstance(node, ir.Call):
         body = node.function.body
         return (
@@ -54,6 +54,4 @@ def _is_total(node: ir.Expr) -> bool:
             and not traversal.contains(body, ir.For, ir.While, ir.Allocate, ir.Invoke)
             and all(map(_is_total, traversal.all_expressions(body)))
         )
-    if isinstance(node, ir.Op) and node.type.is_float:  # two copies might be fused differently
-        return node.name != "mul"
     return not isinstance(node, ir.Lookup | ir.Item | ir.Replaced)

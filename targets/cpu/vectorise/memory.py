@@ -6,7 +6,9 @@ stores only those that fill whole records are joined; the rest run lane by lane.
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -30,7 +32,9 @@ from polykern.targets.cpu.vectorise.registers import (
     primitive,
     register_for,
 )
-from polykern.targets.cpu.vectorise.rows import row_loads
+from polykern.targets.cpu.vectorise.rows import certain_loads, row_loads
+from polykern.targets.cpu.vectorise.shapes import Shapes
+from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
@@ -42,6 +46,7 @@ if TYPE_CHECKING:
 MAX_STRIDE = MAX_LANES
 MAX_PERMUTED = 2 * MAX_LANES  # the elements of a table that is looked up in registers
 
+_STRAIGHT = ir.Store | ir.Assign | ir.Comment | ir.Blank
 _Record = dict[int, Wide | None]  # the value for each offset, once its store has been reached
 _Swapped = tuple[ir.Expr, ir.Expr, Callable[[ir.Expr], ir.Expr]]  # its address, mask and order
 
@@ -50,6 +55,8 @@ class Memory:
     def __init__(self, vectoriser: Vectoriser) -> None:
         self._vectoriser, self._code, self._shapes = vectoriser, vectoriser.code, vectoriser.shapes
         self.private: dict[ir.Expr, ir.Var] = {}  # the registers of each private array
+        self.streams: dict[ir.Expr, ir.Expr] = {}  # whether an array's stores bypass the caches
+        self._windows: dict[int, tuple[int, int]] = {}  # by a load's id: its skew and its reach
         self._records: dict[int, _Record] = {}  # by the id of each of their stores
         self._rows: dict[int, tuple[ir.For, list[ir.Var]]] = {}  # by a load's id, with its tiles
 
@@ -116,7 +123,7 @@ class Memory:
     def _load(self, access: ir.Expr, place: Place) -> Wide:
         slope, code = place.at.constant_slope, self._code
         if slope is not None and -1 <= slope <= MAX_STRIDE:
-            return self._evenly_spaced(place, slope)
+            return self._evenly_spaced(place, slope, self._windows.get(id(access), (0, 0)))
         if id(access) in self._rows:
             return self._from_tiles(place, *self._rows[id(access)])
         if swapped := self._swapped(place):
@@ -125,6 +132,9 @@ class Memory:
             return self._vectoriser.either(
                 swapped[0], lambda: tuple(loads), lambda: self._gather(place, None), register
             )
+        if place.at.slope is None and not self._vectoriser.mask and is_near(place, self._shapes):
+            register, indices = register_for(place.type), self._vectoriser.wide(place.at.value)
+            return tuple(primitive("gather_near", register, place.pointer, at) for at in indices)
         why = _why_scattered(place)
         if place.at.slope is None or slope is not None:
             return self._gather(place, why)
@@ -135,7 +145,7 @@ class Memory:
             code.register(Scalar.UINT8 if place.type is Scalar.BOOL else place.type),
         )
 
-    def _evenly_spaced(self, place: Place, slope: int) -> Wide:
+    def _evenly_spaced(self, place: Place, slope: int, window: tuple[int, int] = (0, 0)) -> Wide:
         register = register_for(place.type)
         if slope == 0:
             return self._code.splat(ir.Element(place.pointer, (place.at.value,)))
@@ -143,10 +153,8 @@ class Memory:
         for k, mask in enumerate(self._masks(register)):
             at = _part_start(start, k, register, slope)
             if slope > 1:
-                skew = place.at.terms()[1] % slope
-                parts.append(
-                    primitive("load_strided", register, at, *mask, stride=slope, skew=skew)
-                )
+                options = {"stride": slope, "skew": window[0], "reach": window[1]}
+                parts.append(primitive("load_strided", register, at, *mask, **options))
             else:
                 loaded = primitive("load", register, at, *(_in_order(m, slope) for m in mask))
                 parts.append(_in_order(loaded, slope))
@@ -310,7 +318,15 @@ class Memory:
         for k, mask in enumerate(self._masks(register)):
             operands = (_in_order(each, slope) for each in (value[k], *mask))
             at = _part_start(start, k, register, slope)
-            self._code.emit(action("store", self._code.span, at, *operands))
+            store: ir.Stmt = action("store", self._code.span, at, *operands)
+            if (
+                not mask
+                and slope == 1
+                and place.type.bits >= 32
+                and (streams := self.streams.get(place.array))
+            ):
+                store = action("stream", store.span, at, value[k], streams)
+            self._code.emit(store)
 
     def _store_in_record(self, place: Place, value: Wide, record: _Record) -> None:
         code, register, offset = self._code, register_for(place.type), place.at.terms()[1]
@@ -324,6 +340,29 @@ class Memory:
                 code.emit(
                     action("store_records", code.span, at, *values, *mask, stride=len(fields))
                 )
+
+    def plan_windows(self, block: ir.Block) -> None:
+        """Finds the loads of each lane's record that come with no branch between them."""
+        for is_straight, run in itertools.groupby(block, lambda s: isinstance(s, _STRAIGHT)):
+            statements = tuple(run) if is_straight else ()
+            changing = {s.var for s in statements if isinstance(s, ir.Assign) and not s.declares}
+            records: dict[object, list[tuple[int, ir.Expr]]] = defaultdict(list)
+            for load in (load for s in statements for load in certain_loads(s)):
+                place = self.place(load)
+                stride = (place and place.at.constant_slope) or 0
+                if (
+                    place
+                    and stride > 1
+                    and not accesses.loads(place.at.value)
+                    and changing.isdisjoint(variables_read(load))
+                ):
+                    terms, offset = place.at.terms()
+                    records[place.pointer, terms, stride, offset // stride].append((offset, load))
+            for loads in records.values():
+                lowest, highest = (end(offset for offset, _ in loads) for end in (min, max))
+                self._windows |= {
+                    id(load): (offset - lowest, highest - lowest) for offset, load in loads
+                }
 
     def plan_records(self, block: ir.Block) -> None:
         """Finds the stores that together fill each lane's consecutive elements."""
@@ -352,7 +391,7 @@ class Memory:
             return may_overlap(array, first.array, self._vectoriser.apart)
 
         for statement in block:
-            if not isinstance(statement, ir.Store | ir.Assign | ir.Comment | ir.Blank):
+            if not isinstance(statement, _STRAIGHT):
                 break
             reads = (e for e in _accesses(statement) if overlaps(_array_of(e)))
             if stores and None in map(offset_of, reads):
@@ -366,6 +405,16 @@ class Memory:
                 if len(stores) == stride:
                     return stores if max(stores) - min(stores) < stride else {}
         return {}
+
+
+def is_near(place: Place, shapes: Shapes) -> bool:
+    """Whether a pack's elements are likely to lie within two registers."""
+    is_narrow = place.type.bits <= 32 and place.at.value.type is Scalar.INT32
+    return (
+        is_narrow
+        and (place.length or MAX_PERMUTED + 1) > MAX_PERMUTED
+        and shapes.creeps(place.at.value)
+    )
 
 
 def _why_scattered(place: Place) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from polykern.targets.cpu.short_loops import rounds
+from polykern.targets.cpu.vectorise.alignment import is_streamed, lanes_until_aligned, only_written
 from polykern.targets.cpu.vectorise.emitter import apply, splat
 from polykern.targets.cpu.vectorise.isolation import MAX_PRIVATE_BYTES, private_bytes
 from polykern.targets.cpu.vectorise.lane_by_lane import Serial
@@ -13,6 +14,7 @@ from polykern.targets.cpu.vectorise.registers import (
     LANES,
     MAX_LANES,
     Wide,
+    action,
     first_lane_of,
     integer,
     primitive,
@@ -26,7 +28,6 @@ from polykern.targets.cpu.vectorise.totals import Total, zero
 from polykern.targets.cpu.weights import arithmetic, weight
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.types import Buffer, Pointer, Space
 
 # Each round of a work-item's loop waits for the one before, so several units are kept in flight.
@@ -38,39 +39,76 @@ MAX_UNROLLED = 64  # lanes
 
 
 def in_packs(
-    loop: ir.For, shapes: Shapes, totals: Mapping[ir.Var, Total], start: Callable[[int], Vectoriser]
+    loop: ir.For,
+    shapes: Shapes,
+    totals: Mapping[ir.Var, Total],
+    start: Callable[[int], Vectoriser],
+    items: ir.Expr | None = None,
 ) -> ir.Block:
-    """`start` gives a vectoriser for so many units."""
-    lane, span, count = loop.counter, loop.span, rounds(loop)
-    type, units = builder.scalar(lane), _units(loop, shapes)
+    """`start` gives a vectoriser for so many units. `items` counts a plain launch's work-items."""
+    count, units = rounds(loop), _units(loop, shapes)
     is_whole = count is not None and count % (units * MAX_LANES) == 0
-    has_whole = is_whole or (
-        (count or MAX_LANES) >= MAX_LANES and (units > 1 or weight(loop.body) <= MAX_TWICE)
-    )
-    whole = start(units)
-    code, split = whole.code, loop.start
-    code.span = span
+    is_twice = (count or MAX_LANES) >= MAX_LANES and (units > 1 or weight(loop.body) <= MAX_TWICE)
+    whole, rest = start(units), start(1)
+    code = whole.code
+    code.span = loop.span
     for var, total in totals.items():
         partial = code.splat(var if total.is_idempotent else zero(builder.scalar(var)))
         whole.values[var] = code.copy(partial, f"{var.name}_lanes", "variable")
-    if has_whole:
-        step = builder.cast(code.lanes, type)
-        split = loop.stop if is_whole else code.scalar(_last_whole(loop, step), "split")
-        body = code.nested(lambda: whole.under(None, loop.body))
-        is_short = (
-            count is not None and count <= MAX_UNROLLED and weight(loop.body) <= MAX_TWICE // 4
+        rest.values[var] = code.unit(whole.values[var], 0)
+    # A total would round differently for each address.
+    may_align = units == 1 and not totals and count is None
+    if is_whole:
+        _whole(loop, loop.stop, whole)
+    elif not is_twice:
+        code.emit(_masked(loop, loop.start, rest))
+    elif may_align and (head := lanes_until_aligned(loop, shapes)):
+        _aligned(loop, head, whole, rest, items)
+    else:
+        _whole(loop, split := _last_whole(loop, whole), whole)
+        is_scalar = not totals and _is_tree_level(loop)
+        code.emit(
+            replace(loop, start=split, hint=None) if is_scalar else _masked(loop, split, rest)
         )
-        hint = ir.Unroll(MAX_UNROLLED // 4) if is_short else None
-        code.emit(replace(loop, stop=split, step=step, body=body, hint=hint))
-    if not is_whole and has_whole and not totals and _is_tree_level(loop):
-        code.emit(replace(loop, start=split, hint=None))
-    elif not is_whole:
-        rest = start(1)
-        rest.values = {var: code.unit(whole.values[var], 0) for var in totals}
-        code.emit(_masked(loop, split, rest))
     for var, total in totals.items():
         _combine(var, total, whole, start(1))
     return tuple(code.code)
+
+
+def _whole(loop: ir.For, stop: ir.Expr, vectoriser: Vectoriser) -> None:
+    code, count = vectoriser.code, rounds(loop)
+    body = code.nested(lambda: vectoriser.under(None, loop.body))
+    is_short = count is not None and count <= MAX_UNROLLED and weight(loop.body) <= MAX_TWICE // 4
+    hint = ir.Unroll(MAX_UNROLLED // 4) if is_short else None
+    step = builder.cast(code.lanes, builder.scalar(loop.counter))
+    code.emit(replace(loop, stop=stop, step=step, body=body, hint=hint))
+
+
+def _aligned(
+    loop: ir.For, head: ir.Expr, whole: Vectoriser, rest: Vectoriser, items: ir.Expr | None
+) -> None:
+    """Where it has a head, the packs run once for that, and again for the rest."""
+    code, span, op = whole.code, loop.span, builder.op
+    done, until = (builder.temporary(name, loop.counter.type) for name in ("done", "until"))
+    head = code.scalar(head, "head")
+    first = ir.Select(op("gt", head, 0), op("add", done, head), loop.stop, builder.scalar(head))
+    code.emit(
+        ir.Assign(done, loop.start, "variable", span=span),
+        ir.Assign(until, first, "variable", span=span),
+    )
+    places = only_written(loop, whole.shapes, whole.apart) if items else []
+    streams = items and places and code.scalar(is_streamed(loop, places, items), "streams")
+    whole.memory.streams = {place.array: streams for place in places if streams}
+
+    def twice() -> None:
+        part = replace(loop, start=done, stop=until)
+        _whole(part, split := _last_whole(part, whole), whole)
+        code.emit(_masked(part, split, rest))
+        code.emit(ir.Assign(done, until, span=span), ir.Assign(until, loop.stop, span=span))
+
+    code.emit(ir.While(builder.op("lt", done, loop.stop), code.nested(twice), span=span))
+    if streams:
+        code.emit(ir.If(streams, (action("finish_streams", span),), span=span))
 
 
 def _is_tree_level(loop: ir.For) -> bool:
@@ -83,14 +121,14 @@ def _is_tree_level(loop: ir.For) -> bool:
     return is_own and weight(loop.body) <= MAX_LEVEL and arithmetic(loop.body) <= MAX_LEVEL
 
 
-def _last_whole(loop: ir.For, step: ir.Expr) -> ir.Expr:
+def _last_whole(loop: ir.For, vectoriser: Vectoriser) -> ir.Expr:
     """Where the whole packs end. The length may wrap, but its low bits are right."""
-    extra = builder.op(
-        "bit_and", builder.op("sub", loop.stop, loop.start), builder.op("sub", step, 1)
-    )
-    end, is_empty = builder.op("sub", loop.stop, extra), builder.op("le", loop.stop, loop.start)
-    is_region = isinstance(loop.hint, ir.Vectorise) and loop.hint.most
-    return end if is_region else ir.Select(is_empty, loop.stop, end, builder.scalar(step))
+    op, type = builder.op, builder.scalar(loop.counter)
+    low_bits = builder.cast(op("sub", vectoriser.code.lanes, 1), type)
+    end = op("sub", loop.stop, op("bit_and", op("sub", loop.stop, loop.start), low_bits))
+    if not isinstance(loop.hint, ir.Vectorise):
+        end = ir.Select(op("le", loop.stop, loop.start), loop.stop, end, type)
+    return vectoriser.code.scalar(end, "split")
 
 
 def _masked(loop: ir.For, first: ir.Expr, vectoriser: Vectoriser) -> ir.Stmt:
@@ -102,7 +140,7 @@ def _masked(loop: ir.For, first: ir.Expr, vectoriser: Vectoriser) -> ir.Stmt:
     vectoriser.under(code.copy(code.first_lanes(count), "active"), loop.body)
     length, step = builder.op("sub", loop.stop, first), builder.op("neg", builder.cast(LANES, type))
     rest: ir.Stmt = ir.For(left, length, builder.zero(type), step, -1, tuple(code.code), span=span)
-    if first is loop.start and integer_value(length) is None:
+    if first is loop.start and not isinstance(loop.hint, ir.Vectorise):
         rest = ir.If(builder.op("lt", first, loop.stop), (rest,), span=span)
     return rest
 

@@ -46,7 +46,12 @@ class Index(NamedTuple):
         return Index(builder.op("mul", self.value, factor), slope)
 
     def terms(self) -> tuple[frozenset[tuple[ir.Expr, int]], int]:
-        """As a sum: what it multiplies by each coefficient, and the constant."""
+        """Its `coefficients`, to compare with another's."""
+        coefficients, constant = self.coefficients()
+        return frozenset(coefficients.items()), constant
+
+    def coefficients(self) -> tuple[dict[ir.Expr, int], int]:
+        """As a sum: what it multiplies by each number, and the constant."""
         found: Counter[ir.Expr | None] = Counter()
 
         def add(term: ir.Expr, factor: int) -> None:
@@ -64,7 +69,7 @@ class Index(NamedTuple):
                     found[term] += factor
 
         add(self.value, 1)
-        return frozenset((term, n) for term, n in found.items() if term), found[None]
+        return {term: n for term, n in found.items() if term}, found[None]
 
 
 class Place(NamedTuple):

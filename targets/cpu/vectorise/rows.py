@@ -71,7 +71,7 @@ def row_loads(loop: ir.For, apart: Container[ir.Expr]) -> Iterator[ir.Expr]:
         if traversal.contains((statement,), ir.Invoke):  # a test may be what keeps them in bounds
             return
         earlier = _written(loop.body[:position]) if written else []
-        for load in _certain_loads(statement):
+        for load in certain_loads(statement):
             place = locate(load, shapes)
             if place and place.at.constant_slope == 1 and not shapes.varies(place.array):
                 is_fixed = reassigned.isdisjoint(variables_read(load))
@@ -82,17 +82,17 @@ def row_loads(loop: ir.For, apart: Container[ir.Expr]) -> Iterator[ir.Expr]:
                     yield load
 
 
-def _certain_loads(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
+def certain_loads(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
     """With those in the indices of others."""
     for load in accesses.certain_loads(node):
         yield load
         element = next(e for e in traversal.expressions(load) if isinstance(e, ir.Element))
         for index in element.indices:
-            yield from _certain_loads(index)
+            yield from certain_loads(index)
     if isinstance(node, ir.Store | ir.Atomic):
         values = node.operands if isinstance(node, ir.Atomic) else ()
         for operand in (*node.element.indices, *values):
-            yield from _certain_loads(operand)
+            yield from certain_loads(operand)
 
 
 def has_independent_rounds(loop: ir.For, apart: Container[ir.Expr]) -> bool:

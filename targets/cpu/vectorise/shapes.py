@@ -19,6 +19,10 @@ from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.types import Scalar
 
 _LINEAR_TYPES = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
+_MONOTONIC = {
+    *("add", "sub", "mul", "div", "fma", "shr", "floor_div", "from_end"),
+    *("min", "max", "minimum", "maximum", "floor", "ceil", "trunc", "rint"),
+}
 _MAX_SLOPE = 1 << 16  # with which a value wraps at most once in a pack
 
 
@@ -140,8 +144,8 @@ class Shapes:
         return None
 
     def throughout(self, condition: ir.Expr, lanes: ir.Expr, holds: bool = True) -> ir.Expr | None:
-        """A uniform test that a condition has this outcome in so many lanes. It needs only the first
-        and the last, if it compares linear values with uniform ones."""
+        """A uniform test that a condition has this outcome in so many lanes. Only the first and
+        the last count, if it compares linear values with uniform ones."""
         if accesses.loads(condition):
             return None
         if not self.varies(condition):
@@ -172,6 +176,20 @@ class Shapes:
                 ends = [end if holds else builder.negation(end) for end in (condition, at_last)]
                 return builder.all_of([*ends, builder.op("lt" if slope > 0 else "gt", first, last)])
         return None
+
+    def creeps(self, value: ir.Expr) -> bool:
+        """Whether it is like `j // 2` or `int(j * scale)`, which may rise by little in a pack."""
+        match value:
+            case _ if self.slope(value):
+                return self.constant_slope(value) == 1
+            case ir.Var():
+                return value in self._values and self.creeps(self._values[value])
+            case ir.Op(name) | ir.Call(ir.Function(name, prelude=True)) if name not in _MONOTONIC:
+                return False
+            case ir.Op() | ir.Cast() | ir.Call(ir.Function(prelude=True)):
+                varying = list(filter(self.varies, traversal.operands(value)))
+                return len(varying) == 1 and self.creeps(varying[0])
+        return False
 
     def is_partner(self, value: ir.Expr) -> bool:
         """Whether it is like `lid ^ step`."""

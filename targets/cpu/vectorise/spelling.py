@@ -105,7 +105,7 @@ class Spelling:
     def call(self, function: Primitive, operands: tuple[ir.Expr, ...]) -> Code:
         printer, name = self._printer, function.name
         result = function.results[0].type if function.results else None
-        if name in ("has_fma", "end_of_run"):  # scalars
+        if name in ("has_fma", "end_of_run", "finish_streams"):  # scalars
             hint = "_".join(
                 [name, *(str(value).replace("-", "minus") for _, value in function.options)]
             )
@@ -169,7 +169,8 @@ class Spelling:
         options: tuple[tuple[str, int], ...],
     ) -> str:
         registers = [each for each in operands if isinstance(each, Register)]
-        memory = [each for each in operands if isinstance(each, Scalar) and name != "splat"][-1:]
+        memory = [each for each in operands if isinstance(each, Scalar) and name != "splat"]
+        memory = memory[:1] if name == "stream" else memory[-1:]
         own, given = result or registers[0], dict(options)
         unmasked = given["stride"] + 1 if name == "store_records" else _UNMASKED_OPERANDS.get(name)
         masked = ["masked"] * (len(operands) > (unmasked or len(operands)))

@@ -143,6 +143,7 @@ class Vectoriser:
 
     def block(self, block: ir.Block) -> None:
         code, rest = self.code, iter(block)
+        self.memory.plan_windows(block)
         self.memory.plan_records(block)
         for statement in rest:
             self.statement(statement)

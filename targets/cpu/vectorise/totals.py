@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from polykern.targets.cpu.contraction import Contracted
 from polykern.targets.cpu.groups.atomics import updated
 from polykern.targets.cpu.vectorise.formulas import Outside
 from polykern.targets.cpu.vectorise.places import may_overlap
@@ -49,6 +50,8 @@ def find_totals(loop: ir.For, fast_math: bool) -> dict[ir.Var, Total]:
             case ir.Op(name) if name in _ASSOCIATIVE and (name != "sub" or operands[0] is var):
                 combine = functools.partial(builder.op, "add" if name == "sub" else name)
                 totals[var] = Total(combine, name not in ("add", "sub", "bit_xor"))
+            case Contracted(_, (_, _, term)) if term is var:
+                totals[var] = Total(functools.partial(builder.op, "add"), is_idempotent=False)
             case ir.Call(ir.Function(name, prelude=True) as function) if name in _EXTREMES:
                 totals[var] = Total(functools.partial(_call, function), is_idempotent=True)
     return totals

@@ -65,7 +65,7 @@ def test_the_cpus_depend_on_the_machine_that_builds(exported, exporter, monkeypa
     elsewhere = re.sub(r"(?s)if\(CMAKE_SYSTEM_PROCESSOR MATCHES \S*x86_64.*?endif", "", on_x86)
     for builder, text in (("x86_64", on_x86), ("arm64", elsewhere)):
         monkeypatch.setattr("platform.machine", builder.__str__)
-        assert flags_in(text) == flags_in(" ".join(cpu_flags.flags(plan.fast_math, plan.fma)))
+        assert flags_in(text) == flags_in(" ".join(cpu_flags.flags(plan.fast_math)))
 
 
 @pytest.mark.needs("opencl")

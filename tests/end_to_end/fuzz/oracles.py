@@ -165,9 +165,7 @@ def _whole(use: Callable[[Launch], None], launch: Launch, memory: Memory) -> Mem
     return after
 
 
-def build_c(
-    launches: list[Launch], options: Sequence[str] = (), compiler=None, fma: bool = False
-) -> bytes:
+def build_c(launches: list[Launch], options: Sequence[str] = (), compiler=None) -> bytes:
     """In one file, where macros keep each kernel's names apart."""
     parts, driver = [], CPU._context.driver
     for number, launch in enumerate(launches):
@@ -175,7 +173,7 @@ def build_c(
         names = sorted(set(_FILE_SCOPE.findall(text)))
         parts += [f"#define {name} {name}_of_{number}" for name in names]
         parts += [text, *(f"#undef {name}" for name in names)]
-    binary = (compiler or driver.compiler).build("\n".join(parts), [*flags(False, fma), *options])
+    binary = (compiler or driver.compiler).build("\n".join(parts), [*flags(False), *options])
     for number, launch in enumerate(launches):
         plan = launch.compilation.plan
         plan = dataclasses.replace(plan, entry=f"{plan.entry}_of_{number}")

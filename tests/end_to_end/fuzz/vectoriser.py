@@ -159,10 +159,8 @@ class _Run:
     def _built(self, launches: dict) -> dict[Case, Exception]:
         """Those that the C compiler refuses."""
         compiler = CCompiler([TOOLCHAINS[self.build.compiler]])
-        # The flags of `fma=False` would turn AVX-512 off.
-        options = ["-ffp-contract=off", *self.build.options]
         try:
-            binary = oracles.build_c(list(launches.values()), options, compiler, fma=True)
+            binary = oracles.build_c(list(launches.values()), self.build.options, compiler)
         except pk.Error as error:
             if len(launches) <= 1:
                 return dict.fromkeys(launches, error)

@@ -67,7 +67,7 @@ def build(emitted: Emitted, compiler: str = "cc", warnings=WARNINGS):
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
         source.write_text(emitted.text, encoding="utf-8")
-        options = [*flags(emitted.plan.fast_math, emitted.plan.fma), *warnings, "-fPIC", "-shared"]
+        options = [*flags(emitted.plan.fast_math), *warnings, "-fPIC", "-shared"]
         command = [*COMMANDS[compiler], *options, source, "-o", library]
         done = subprocess.run(command, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, ""), f"{done.stderr}\n{emitted.text}"

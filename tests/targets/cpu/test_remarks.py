@@ -84,14 +84,12 @@ def test_a_collective_belongs_to_each_line_that_calls_it():
     assert files | {r.file for r in emitted.remarks} == {__file__}
 
 
-def test_so_does_a_mathematical_function():
-    def kernel(x, y):
+def test_mathematics_is_in_vectors_without_fma_too():
+    def kernel(x):
         i = pk.global_id()
         x[i] = math.exp(x[i])
-        y[i] = math.exp(y[i])
 
-    lines = "x[i] = math.exp(x[i])", "y[i] = math.exp(y[i])"
-    assert said(kernel, X, X, fma=False) == [(line, "runs lane by lane") for line in lines]
+    assert said(kernel, X, fma=False) == []
 
 
 def test_a_sum_that_must_keep_its_order():

@@ -88,8 +88,8 @@ def test_a_fault_in_any_lane_is_found(function, dtype, monkeypatch):
     kernel(*actual, ndrange=COUNT)
     kernel(*expected, ndrange=COUNT, device="sim")
     assert all(map(np.array_equal, actual, expected))
-    # These two loop along a row of their own, and may be better off one work-item at a time.
-    assert vectorised == [True] or function in (chain, through_a_view)
+    # These only scatter, or loop along their own rows, which one work-item at a time does well.
+    assert vectorised == [True] or function in (scatter, chain, through_a_view)
 
     for lane, bad in (0, LENGTH), (41, -LENGTH - 1), (COUNT - 1, np.iinfo(dtype).max // 2 + 2):
         table, places, out = arrays()

@@ -239,7 +239,8 @@ def loading(name, type, masked, stride=1, **options):
     def check(call, data):
         at = np.arange(data.count(t)) * stride
         active = data.active(t) | (not masked)
-        array, least, start = data.memory(type, at[active])
+        around = np.arange(options.get("reach", 0) + 1) - options.get("skew", 0)
+        array, least, start = data.memory(type, np.add.outer(at[active], around).ravel())
         expected = np.where(active, array.take(at - least, mode="clip"), 0)
         assert_same(call(start, *[-active.astype(int)] * masked), expected)
 
@@ -328,8 +329,8 @@ def moving(types, strides, lengths):
             yield gathering(type, *indices)
             yield from [tiling(type, *indices)] * bool(lengths and (strides[1:] or not indices[1:]))
         for stride, masked in itertools.product(strides, (False, True)):
-            for skew in {stride - 1, *[0] * bool(strides[1:])}:
-                yield loading("load_strided", type, masked, stride, skew=skew)
+            for skew, reach in [(0, 0), (1, stride - 1), *[(0, 1)] * bool(strides[1:])]:
+                yield loading("load_strided", type, masked, stride, skew=skew, reach=reach)
             yield storing("store_records", type, masked, stride)
         yield from (looking_up(type, length) for length in lengths)
 
