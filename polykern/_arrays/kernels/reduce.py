@@ -84,10 +84,7 @@ def fold(steps, at, first, stop, step, BATCH: pk.constexpr):
 
 
 def fold_in_lanes(steps, at, first, stop, LANES: pk.constexpr):
-    """Combines at(k) over a range, in up to LANES totals that fill the processor's vectors.
-
-    No loop over lanes has a constant length: gcc would unroll it, and then not vectorise it.
-    """
+    """Combines at(k) over a range, in up to LANES totals that fill the processor's vectors."""
     totals = pk.private(LANES, steps.kind)
     used = min(LANES, stop - first)
     for lane in range(used):
@@ -121,12 +118,9 @@ def deciding_block(steps, value_at, first, stop, LANES: pk.constexpr):
     return start, min(start + size, stop)
 
 
-@pk.kernel(index_type=np.int64)
-def reduce_runs(
-    steps: pk.constexpr, init, operands, weights, results, reduced, span, LANES: pk.constexpr
-):
-    """A work-item takes `span` consecutive elements of a row; in order, if there is one lane."""
-    task, parts = pk.global_id(), results.shape[-1]
+def reduce_run(task, steps, init, operands, weights, results, reduced, span, LANES: pk.constexpr):
+    """Takes `span` consecutive elements of a row; in order, if there is one lane."""
+    parts = results.shape[-1]
     row, part = (task, 0) if parts == 1 else divmod(task, parts)
     outer = unravel(row, results.shape[:-1])
     first = part * span
@@ -145,6 +139,20 @@ def reduce_runs(
     else:
         total = fold(steps, at, first, stop, 1, 4)
     results[(*outer, part)] = finished(steps, init, total)
+
+
+@pk.kernel(index_type=np.int64)
+def reduce_runs_in_order(steps: pk.constexpr, init, operands, weights, results, reduced, span):
+    """Neighbouring runs fill the vectors."""
+    reduce_run(pk.global_id(), steps, init, operands, weights, results, reduced, span, 1)
+
+
+@pk.kernel(group_size=1, index_type=np.int64)
+def reduce_runs(
+    steps: pk.constexpr, init, operands, weights, results, reduced, span, LANES: pk.constexpr
+):
+    """Each run fills them by itself."""
+    reduce_run(pk.group_id(), steps, init, operands, weights, results, reduced, span, LANES)
 
 
 @pk.kernel(index_type=np.int64)

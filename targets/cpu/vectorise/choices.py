@@ -167,7 +167,10 @@ class Program:
         if not all(isinstance(var.type, Scalar | Struct) for var in in_order):
             return False
         places: list[Place | None] = [locate(access, own) for access in accessed(loop.body)]
-        is_even = all(place and place.at.constant_slope in range(-1, 5) for place in places)
+        is_even = all(
+            place and place.at.slope and (place.at.constant_slope or 0) in range(-1, 5)
+            for place in places
+        )
         return is_heavy(loop.body) or (is_even and bool(places) and not in_order)
 
     def _own_loop(self, loop: ir.For) -> ir.Block | None:

@@ -122,9 +122,23 @@ def has_independent_rounds(loop: ir.For, apart: Container[ir.Expr]) -> bool:
         and not shapes.varies(root(element.array))
         and reassigned.isdisjoint(variables_read(element))
         and all(
-            other == element
+            other == element or _never_meet(other, element, loop, shapes)
             for other in elements
             if id(other) not in viewed and may_overlap(other.array, element.array, apart)
         )
         for element in written
     )
+
+
+def _never_meet(first: ir.Element, second: ir.Element, loop: ir.For, shapes: Shapes) -> bool:
+    """Whether constants show that two accesses keep to different parts of one array."""
+    start, stop, ranges = integer_value(loop.start), integer_value(loop.stop), []
+    for place in (locate(first, shapes), locate(second, shapes)):
+        if not place or place.array is not first.array or start is None or stop is None:
+            return False
+        terms, offset = place.at.coefficients()
+        if terms.keys() != {loop.counter}:
+            return False
+        ranges.append(sorted(terms[loop.counter] * end + offset for end in (start, stop - 1)))
+    (_, lower_end), (higher_start, _) = sorted(ranges)
+    return lower_end < higher_start

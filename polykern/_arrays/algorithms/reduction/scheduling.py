@@ -203,7 +203,9 @@ def _form(
         lanes = 1 if ordered or len(along) > 1 else _lanes(operands)
         span = DEPTH * (8 if lanes == 1 else lanes) * (16 if totals.exact else 1)
         parts = cdiv(n, span)
-        return Form(kernels.reduce_runs, parts, (span, lanes), {"ndrange": rows * parts})
+        if lanes == 1:
+            return Form(kernels.reduce_runs_in_order, parts, (span,), {"ndrange": rows * parts})
+        return Form(kernels.reduce_runs, parts, (span, lanes), {"groups": rows * parts})
     if inner:
         return _columns(rows * columns, n, columns, ordered)
     width = _width(outer, along, operands)
