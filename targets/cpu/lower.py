@@ -26,6 +26,7 @@ from polykern.targets.cpu.locality.batches import batch_groups
 from polykern.targets.cpu.locality.indices import widen_indices
 from polykern.targets.cpu.locality.prefetch import add_prefetches
 from polykern.targets.cpu.locality.rows import optimise_row
+from polykern.targets.cpu.locality.shared_loops import as_one_row
 from polykern.targets.cpu.locality.totals import Total, relax_totals
 from polykern.targets.cpu.outline import Piece, as_part, outline_parts
 from polykern.targets.cpu.preparing import (
@@ -34,7 +35,7 @@ from polykern.targets.cpu.preparing import (
     without_stand_ins,
     without_wrappers,
 )
-from polykern.targets.cpu.short_loops import has_short_loops, unroll_short_loops
+from polykern.targets.cpu.short_loops import has_short_loops, rounds, unroll_short_loops
 from polykern.targets.cpu.shortcuts import add_shortcuts
 from polykern.targets.cpu.vectorise.choices import MIN_LANES, Program
 from polykern.targets.cpu.vectorise.variants import Variant
@@ -220,6 +221,8 @@ class Lowering:
             )
 
         def rows(region: ir.For) -> ir.Block:
+            if optimise and self.kernel.cooperative and (whole := as_one_row(region, ids.lanes)):
+                return lanes(whole, rounds(whole) or 1)
             if self._subgroups:
                 row = by_subgroups(region, ids.width, optimise, lanes)
             else:

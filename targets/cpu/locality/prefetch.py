@@ -8,8 +8,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
-from polykern.targets.cpu.groups.lane_formulas import MAX_NODES, Formulas
 from polykern.targets.cpu.short_loops import is_short
+from polykern.targets.cpu.vectorise.formulas import MAX_NODES, Outside
+from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.costs import is_cheap
 from polykern.transpiler.analysis.flow import variables_read
@@ -100,14 +101,12 @@ def _with_prefetches(region: ir.For, ahead: Mapping[ir.Var, ir.Expr]) -> Iterato
 
 
 def _later_rows(region: ir.For, ahead: Mapping[ir.Var, ir.Expr]) -> list[ir.Element]:
-    formulas = Formulas(region.body, [region.counter])
-    own = set(traversal.writes(region.body))
+    outside, shapes = Outside(region, also=[region.counter]), Shapes((), region.counter)
     rows: dict[ir.Element, None] = {}
     for element in traversal.all_expressions(region.body):
-        if isinstance(element, ir.Element) and formulas.element_slope(element) == 1:
-            array, index = element.array, formulas.written_out(element.indices[0])
-            is_known = isinstance(array, ir.Var) and own.isdisjoint([array, *variables_read(index)])
-            if is_known and accesses.is_global(array) and _follows(index, ahead):
+        if isinstance(element, ir.Element) and accesses.is_global(element.array):
+            array, index = map(outside.value, (element.array, element.indices[0]))
+            if array and index and shapes.constant_slope(index) == 1 and _follows(index, ahead):
                 rows[ir.Element(array, (substitute(index, ahead),))] = None
     return list(rows)
 
