@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.passes.checks.reports import Report
 
 
 def spin_lock(root: ir.Function) -> ir.Stmt | None:
@@ -19,7 +20,7 @@ def spin_lock(root: ir.Function) -> ir.Stmt | None:
         )
 
     for function in traversal.functions(root):
-        if swaps(function.body):
+        if not isinstance(function, Report) and swaps(function.body):
             swapping.add(function)
     statements = (
         s for f in traversal.functions(root) if f in swapping for s in traversal.statements(f.body)

@@ -142,3 +142,16 @@ def test_the_arguments_decide():
     (remark,) = copy.compile("cpu", X[::3], X.copy()).remarks
     assert (remark.file, remark.line) == (__file__, copy.__wrapped__.__code__.co_firstlineno + 3)
     assert remark.what == "gathers" and "apart in `x`" in remark.reason
+
+
+def test_a_tested_index_in_a_while_loop_is_no_spin_lock():
+    def kernel(links, out):
+        i = node = pk.global_id()
+        while links[node] >= 0:
+            node = links[node]
+        out[i] = node
+
+    links, out = np.arange(-1, 99, dtype=np.int32), np.ones(100, np.int32)
+    assert {what for _, what in said(kernel, links, out)} == {"gathers"}
+    pk.kernel(kernel)(links, out, ndrange=100)
+    assert not out.any()

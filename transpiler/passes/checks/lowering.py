@@ -19,7 +19,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.rebuilding import remains
 from polykern.transpiler.ir.types import Buffer, Scalar
-from polykern.transpiler.passes.checks.reports import WORD, Reporter, report_function
+from polykern.transpiler.passes.checks.reports import WORD, Reporter, is_report, report_function
 from polykern.transpiler.passes.positions import position
 
 _ROUNDS_BETWEEN_POLLS = 64  # a power of two
@@ -91,6 +91,7 @@ def watches_memory(block: ir.Block) -> bool:
         or (isinstance(s, ir.Atomic) and s.result in read)
         or (isinstance(s, ir.Invoke) and (s.function.is_native or watches_memory(s.function.body)))
         for s in traversal.statements(block)
+        if not is_report(s)
     )
 
 
