@@ -32,9 +32,9 @@ def arithmetic(block: ir.Block) -> int:
 
 def _arithmetic(node: ir.Expr | ir.Stmt) -> int:
     match node:
-        case ir.Element():
+        case ir.Element() | ir.Invoke(Report()):
             return 0
-        case ir.Call(function) | ir.Invoke(function) if not isinstance(function, Report):
+        case ir.Call(function) | ir.Invoke(function):
             own = _of_function(function)
         case ir.Op(name):
             own = _COSTS.get(OPERATIONS[name].cost, 1)

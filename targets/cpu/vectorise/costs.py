@@ -17,7 +17,7 @@ from polykern.transpiler.passes.checks.reports import is_report
 
 HEAVY = 8  # operations for each access, from which vectors gain even if they must gather
 _ROUND, _OPERATION, _ACCESS, _MISPREDICTED = 0.25, 0.25, 0.35, 5  # with no vectors
-_GATHER, _NARROW_GATHER, _SCATTER = 1, 2, 1.5
+_GATHER, _NARROW_GATHER, _SCATTER = 1, 2, 2.2
 
 
 def accessed(block: ir.Block) -> list[ir.Expr]:
@@ -71,3 +71,8 @@ def _apart(access: ir.Expr, is_written: bool, shapes: Shapes) -> float:
     if (place.length or MAX_PERMUTED + 1) <= MAX_PERMUTED or is_near(place, shapes):
         return 0
     return _GATHER if place.type.bits >= 32 else _NARROW_GATHER
+
+
+def scatters(block: ir.Block, shapes: Shapes) -> bool:
+    writes = (s.place for s in traversal.statements(block) if isinstance(s, ir.Store | ir.Atomic))
+    return any(_apart(write, True, shapes) for write in writes)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from polykern.targets.cpu.short_loops import rounds
 from polykern.targets.cpu.vectorise.alignment import is_streamed, lanes_until_aligned, only_written
+from polykern.targets.cpu.vectorise.costs import scatters
 from polykern.targets.cpu.vectorise.emitter import apply, splat
 from polykern.targets.cpu.vectorise.isolation import MAX_PRIVATE_BYTES, private_bytes
 from polykern.targets.cpu.vectorise.lane_by_lane import Serial
@@ -30,9 +31,10 @@ from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Pointer, Space
 
-# Each round of a work-item's loop waits for the one before, so several units are kept in flight.
+# Each round of a work-item's loop waits for the one before, and a scatter for its spilled indices,
+# so several units are kept in flight.
 # These are the most registers that such a loop may carry for one unit, and the most weight.
-_UNITS = {4: (5, 80), 2: (12, 200)}
+_UNITS = {4: (5, 100), 2: (12, 200)}
 MAX_TWICE = 120  # the weight of a body that is written both with and without a mask
 MAX_LEVEL = 8
 MAX_UNROLLED = 64  # lanes
@@ -163,9 +165,10 @@ def _units(loop: ir.For, shapes: Shapes) -> int:
         (sum(register_for(var.type).bits // 32 for var in own) for own in held), default=0
     )
     most = rounds(loop) or (loop.hint.most if isinstance(loop.hint, ir.Vectorise) else None)
+    waits = registers or (inner and sizes) or scatters(loop.body, shapes)
     for units, (most_registers, most_weight) in _UNITS.items():
         if (
-            (registers or (inner and sizes))
+            waits
             and registers <= most_registers
             and weight(loop.body) <= most_weight
             and units * sum(sizes.values()) <= MAX_PRIVATE_BYTES // 4
