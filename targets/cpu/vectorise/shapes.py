@@ -161,7 +161,7 @@ class Shapes:
                 slopes = list(map(self.constant_slope, operands))
                 if (
                     None in slopes
-                    or 0 not in slopes
+                    or slopes.count(0) != 1
                     or max(abs(s or 0) for s in slopes) > _MAX_SLOPE
                 ):
                     return None

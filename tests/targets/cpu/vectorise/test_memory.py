@@ -37,6 +37,40 @@ def test_linear_indices(function, check):
         assert_agrees(kernel, integers(5 * MOST), integers(5 * MOST, high=9), shift)
 
 
+def creeps(x, out, shift):
+    i = pk.global_id()
+    out[i] = x[(i + shift) // 3] + x[int(i * 0.25 * shift)] + x[min(i * shift, 7) + i // shift]
+
+
+def mostly_inside(x, out, shift):
+    i = pk.global_id()
+    value = -1
+    if i - i < shift and shift <= 2 * i < 150 - shift:
+        value = x[2 * i] + x[2 * i - 1]
+        out[2 * i + 400], out[2 * i + 401] = value, i
+    out[i] = value
+
+
+@pytest.mark.parametrize("function", [creeps, mostly_inside])
+def test_what_whole_packs_do_differently(function):
+    kernel = pk.kernel(function)
+    for shift in (1, 3, 14):
+        assert_agrees(kernel, integers(5 * MOST), integers(5 * MOST, high=9), shift)
+
+
+def test_a_long_store_starts_at_any_address():
+    @pk.kernel
+    def kernel(x, out):
+        i = pk.global_id()
+        out[i] += x[i]
+
+    x = integers(700)
+    for start in range(17):
+        out = np.zeros(720, np.int32)
+        kernel(x, out[start:], ndrange=700)
+        np.testing.assert_array_equal(out, np.pad(x, (start, 20 - start)))
+
+
 # Records
 
 

@@ -162,3 +162,18 @@ def test_each_lane_goes_its_own_way(function):
     kernel = pk.kernel(function)
     for n in (3, 7):
         assert_agrees(kernel, integers(MOST), integers(MOST, 3), n)
+
+
+def test_ragged_loops_end_at_the_limits_of_int32():
+    @pk.kernel
+    def kernel(near, out, top, bottom):
+        i = pk.global_id()
+        for k in range(top - near[i], top, 7):
+            out[i] += k & 7
+        for k in range(top - np.int32(30), top - near[i], 9):
+            out[i] += k & 15
+        for k in range(bottom + near[i], bottom, -near[i] % 5 - 6):
+            out[i] += k & 31
+
+    limits = np.int32(2**31 - 1), np.int32(-(2**31))
+    assert_agrees(kernel, integers(MOST, high=40), integers(MOST), *limits)

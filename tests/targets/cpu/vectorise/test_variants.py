@@ -5,6 +5,7 @@ import pytest
 
 import polykern as pk
 from polykern.targets.cpu import inlining_policy
+from tests.targets.cpu.harness import run
 from tests.targets.cpu.vectorise.comparing import LENGTHS, MOST, assert_agrees, integers
 
 
@@ -71,6 +72,24 @@ def shares(table, places, parts, out):
         out[i] = share(table, places[i], parts[i])
 
 
+def wait_for(tickets, mine):
+    tries = 0
+    while pk.atomic_load(tickets, 1) != mine and tries < 1000:  # so that a failure is no hang
+        tries += 1
+    return tries
+
+
+def test_lanes_do_not_wait_for_each_other_in_a_helper(no_inlining):
+    def take_turns(tickets, waits):
+        mine = pk.atomic_add(tickets, 0, 1)
+        waits[pk.global_id()] = wait_for(tickets, mine)
+        pk.atomic_store(tickets, 1, mine + 1)
+
+    tickets, waits = np.zeros(2, np.int32), np.ones(20, np.int32)
+    run(take_turns, tickets, waits, extent=(20,))
+    assert not waits.any()
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.float32])
 def test_totals_of_atomics(dtype):
     @pk.kernel(check=False)
@@ -92,3 +111,20 @@ def test_totals_of_atomics(dtype):
         taken, large = sum(x[i : i + int(x[i]) % 3].sum() for i in range(n)), x[:n][x[:n] > 50]
         assert sums.tolist() == [50_000 - taken, 50_000 + large.sum()]
         assert (least[0], most[0]) == (large.min(initial=90), x[:n].max(initial=9))
+
+
+def test_lanes_that_count_together_get_places_of_their_own():
+    @pk.kernel
+    def kernel(x, count, starts):
+        i = pk.global_id()
+        for k in range(x[i] % 3):
+            starts[i, k] = pk.atomic_add(count, 0, x[i])
+
+    x = integers(MOST, low=1)
+    for n in LENGTHS:
+        count, starts = np.zeros(1, np.int32), np.full((MOST, 2), -1, np.int32)
+        kernel(x, count, starts, ndrange=n)
+        taken = [
+            range(starts[i, k], starts[i, k] + x[i]) for i in range(n) for k in range(x[i] % 3)
+        ]
+        assert sorted(place for each in taken for place in each) == list(range(count[0]))
