@@ -83,6 +83,9 @@ def _unrolled(loop: ir.For) -> ir.Block | None:
             return None
         if vectors.is_long([len(values)]) and traversal.contains(copy, ir.For, ir.While):
             return None
+        chooses = any(isinstance(e, ir.Select) for e in traversal.all_expressions(copy))
+        if len(values) > _MOST_COPIES and chooses:  # each choice may become a masked branch
+            return None
         copies += copy
     return tuple(copies)
 
