@@ -83,7 +83,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     )
     if any(total.merges for total in lowered.totals):
         entry += f"\n\n{_merging(writer, name, lowered.totals)}"
-    needed = "-O3 -march=native -ffp-contract=off -fwrapv -fno-strict-aliasing"
+    needed = "-O3 -march=native -ffp-contract=off -fno-tree-vectorize -fwrapv -fno-strict-aliasing"
     header = comments.header(kernel, f"Compile with {needed}.")
     prologue = writer.macros("prologue", native=any(f.is_native for f in functions(function)))
     text = writer.file(header, prologue.split("\n"), helpers, entry)
