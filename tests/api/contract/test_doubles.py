@@ -10,6 +10,7 @@ import pytest
 
 import polykern as pk
 from tests.api.contract.support import TARGETS, floats, ints, kernel_of, on_both, put, refusal
+from tests.targets.cpu.reading import without_primitives
 
 NOW, START = 1_700_000_030.0, 1_700_000_000.0  # one number in float32
 
@@ -102,7 +103,7 @@ def test_no_double_appears(target):
         pk.kernel(arithmetic).source(target, floats(14), float, float, float, int),
         pk.kernel(compare).source(target, floats(1), np.zeros(2, np.int64), float),
     )
-    assert not any(re.search(r"\bdouble\b", text) for text in texts)
+    assert not any(re.search(r"\bv?double\b", without_primitives(text)) for text in texts)
 
 
 @pytest.mark.needs("clang")

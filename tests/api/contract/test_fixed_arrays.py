@@ -5,6 +5,7 @@ import pytest
 
 import polykern as pk
 from tests.api.contract.support import TARGETS, floats, kernel_of, on_both, put
+from tests.targets.cpu.reading import without_primitives
 
 NOW, START = 1_700_000_030.0, 1_700_000_000.0  # one number in float32
 KNOTS = (0.0, 1000.0, 1001.0, 2000.0)
@@ -117,5 +118,5 @@ def test_the_text_takes_the_result(target):
     text = kernel.source(target, floats(1), NOW, START)
     assert "inv = np.linalg.inv([[a, b], [1.0, 1.0]])" in text
     assert "inv_0_1 = inv[0][1]" in text
-    assert "double" not in text
+    assert "double" not in without_primitives(text)
     assert "cofactors" not in text

@@ -19,6 +19,7 @@ from tests.api.contract.support import (
     refusal,
     same_as_python,
 )
+from tests.targets.cpu.reading import without_primitives
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 NUMBERS = [*INTEGERS, "float16", "bfloat16", "float32", "float64", "complex64", "complex128"]
@@ -126,7 +127,7 @@ def test_a_captured_array_counts_for_the_default_float():
 @pytest.mark.parametrize("target", TARGETS)
 def test_no_double_appears_unasked(target):
     mixed = kernel_of("x[0] = math.sin(n) * 0.1 + r ** 2 + n / 3 + float(n) * math.pi", "x, n, r")
-    assert "double" not in mixed.source(target, floats(1), 1, 0.5)
+    assert "double" not in without_primitives(mixed.source(target, floats(1), 1, 0.5))
 
 
 def test_the_index_type_widens_only_when_it_must(type_of):

@@ -5,6 +5,7 @@ import pytest
 
 import polykern as pk
 from tests.api.small_arrays.test_rows import agree, both_ways, rows_of
+from tests.targets.cpu.reading import without_primitives
 
 PARAMETERS = "a, b, c, square, out"
 
@@ -31,8 +32,9 @@ def test_loops_agree_with_numpy(body, n, device):
 @pytest.mark.parametrize(("body", "n"), IN_LOOPS)
 def test_the_text_does_not_grow_with_the_length(body, n):
     kernel, _ = both_ways(body, PARAMETERS)
-    for target in ("cpu", "cuda"):
-        assert len(kernel.source(target, *rows_of(n)())) < 12_000
+    assert len(kernel.source("cuda", *rows_of(n)())) < 12_000
+    # The CPU's text has each loop for whole packs and for a masked one, and so is longer.
+    assert len(without_primitives(kernel.source("cpu", *rows_of(n)()))) < 30_000
 
 
 def test_lines_of_a_large_matrix_are_sorted():
@@ -40,9 +42,10 @@ def test_lines_of_a_large_matrix_are_sorted():
     agree(body, rows_of(7), "cpu")
 
 
-def test_the_cpu_unrolls_the_product_of_short_rows():
+def test_the_product_of_short_rows_is_a_loop_in_vectors_on_the_cpu():
     kernel, _ = both_ways("out[i, 0] = a[i] @ c", PARAMETERS)
-    assert "c[15]" in kernel.source("cpu", *rows_of(16)())
+    text = without_primitives(kernel.source("cpu", *rows_of(16)()))
+    assert "vdouble total" in text and "gather_" not in text
     assert "c[15]" not in kernel.source("cuda", *rows_of(16)())
 
 

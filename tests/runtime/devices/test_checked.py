@@ -127,11 +127,12 @@ def spill(a):
     a[i] = i + 1
 
 
-def test_the_accesses_before_a_fault_are_still_made():
+def test_a_fault_leaves_the_memory_past_the_array_alone():
+    """The work-items in its vector stop with it, so they may not have stored yet."""
     memory = np.zeros(6)
     with pytest.raises(pk.KernelError, match=r"index [45] is out of bounds for axis 0 of `a`"):
         spill(memory[:4], ndrange=6)
-    assert memory.tolist() == [1, 2, 3, 4, 0, 0]
+    assert memory[4:].tolist() == [0, 0] and all(memory[k] in (0, k + 1) for k in range(4))
 
 
 def test_checked_and_unchecked_builds_are_kept_apart(monkeypatch):
