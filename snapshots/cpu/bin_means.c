@@ -53,75 +53,100 @@ static void bin_means(
     }
     // barrier
     #pragma GCC unroll 16
-    for (int lane = 0; lane < 32; lane += LANES) {
+    for (int lane = 0; lane < 32; lane += 2 * LANES) {
         for (long long k_base = 0; k_base < values_shape1; k_base += 32) {
             if (k_base + lane < (long long)values_shape1
-                    && k_base + lane + (LANES - 1) < (long long)values_shape1
-                    && k_base + lane < k_base + lane + (LANES - 1)) {
+                    && k_base + lane + (2 * LANES - 1) < (long long)values_shape1
+                    && k_base + lane < k_base + lane + (2 * LANES - 1)) {
                 const int k_2 = (int)k_base + lane;
-                const vint value =
-                    from_end_lanes(load_int32(&labels[row * labels_shape1 + k_2]), bins);
-                vint value_lanes[1];
-                value_lanes[0] = value;
+                const int* at = &labels[row * labels_shape1 + k_2];
+                const vint value_0 = from_end_lanes(load_int32(at), bins);
+                const vint value_1 = from_end_lanes(load_int32(&at[LANES]), bins);
+                vint value_lanes[2];
+                value_lanes[0] = value_0;
+                value_lanes[1] = value_1;
                 #pragma GCC unroll 4
-                for (int l = 0; l < LANES; ++l) {
-                    int value_2 = ((int*)value_lanes)[l];
-                    counts[value_2] += 1;
+                for (int l = 0; l < 2 * LANES; ++l) {
+                    int value = ((int*)value_lanes)[l];
+                    counts[value] += 1;
                 }
-                const vint value_2 =
-                    from_end_lanes(load_int32(&labels[row * labels_shape1 + k_2]), bins);
-                const vfloat value_3 = load_float32(&values[row * values_shape1 + k_2]);
-                vint value_lanes_2[1];
-                value_lanes_2[0] = value_2;
-                vfloat value_lanes_3[1];
-                value_lanes_3[0] = value_3;
+                const int* at_2 = &labels[row * labels_shape1 + k_2];
+                const vint value_0_2 = from_end_lanes(load_int32(at_2), bins);
+                const vint value_1_2 = from_end_lanes(load_int32(&at_2[LANES]), bins);
+                const float* at_3 = &values[row * values_shape1 + k_2];
+                const vfloat value_0_3 = load_float32(at_3);
+                const vfloat value_1_3 = load_float32(&at_3[LANES]);
+                vint value_lanes_2[2];
+                value_lanes_2[0] = value_0_2;
+                value_lanes_2[1] = value_1_2;
+                vfloat value_lanes_3[2];
+                value_lanes_3[0] = value_0_3;
+                value_lanes_3[1] = value_1_3;
                 #pragma GCC unroll 4
-                for (int l = 0; l < LANES; ++l) {
-                    int value_4 = ((int*)value_lanes_2)[l];
-                    float value_5 = ((float*)value_lanes_3)[l];
-                    sums[value_4] += value_5;
+                for (int l = 0; l < 2 * LANES; ++l) {
+                    int value = ((int*)value_lanes_2)[l];
+                    float value_2 = ((float*)value_lanes_3)[l];
+                    sums[value] += value_2;
                 }
             } else {
                 const long long value = k_base + lane;
                 const vlong mask_0 = (vlong)(value + iota_vlong() < (long long)values_shape1);
                 const vlong mask_1 = (vlong)(value + (iota_vlong() + (long long)(LANES / 2))
                     < (long long)values_shape1);
-                if (any_vlong(mask_0 | mask_1)) {
+                const vlong mask_2 =
+                    (vlong)(value + (iota_vlong() + (long long)LANES) < (long long)values_shape1);
+                const vlong mask_3 = (vlong)(value + (iota_vlong() + (long long)(3 * LANES / 2))
+                    < (long long)values_shape1);
+                if (any_vlong(mask_0 | mask_1 | mask_2 | mask_3)) {
                     const int k_2 = (int)k_base + lane;
-                    const vint value_2 = from_end_lanes(load_int32_masked(&labels[row
-                                    * labels_shape1
-                                + k_2],
+                    const int* at = &labels[row * labels_shape1 + k_2];
+                    const vint value_0 = from_end_lanes(load_int32_masked(at,
                             pack_vlong_vint(mask_0, mask_1)),
                         bins);
-                    vint value_lanes[1];
-                    value_lanes[0] = value_2;
+                    const vint value_1 = from_end_lanes(load_int32_masked(&at[LANES],
+                            pack_vlong_vint(mask_2, mask_3)),
+                        bins);
+                    vint value_lanes[2];
+                    value_lanes[0] = value_0;
+                    value_lanes[1] = value_1;
                     unsigned long long active = bits_vlong(mask_0)
-                        | ((unsigned long long)bits_vlong(mask_1) << ((LANES / 2) & 63));
+                        | ((unsigned long long)bits_vlong(mask_1) << ((LANES / 2) & 63))
+                        | ((unsigned long long)bits_vlong(mask_2) << (LANES & 63))
+                        | ((unsigned long long)bits_vlong(mask_3) << ((3 * LANES / 2) & 63));
                     while (active != 0u) {
                         const int l = __builtin_ctzll(active);
                         active &= active - 1u;
-                        int value_3 = ((int*)value_lanes)[l];
-                        counts[value_3] += 1;
+                        int value_2 = ((int*)value_lanes)[l];
+                        counts[value_2] += 1;
                     }
-                    const vint value_3 = from_end_lanes(load_int32_masked(&labels[row
-                                    * labels_shape1
-                                + k_2],
+                    const int* at_2 = &labels[row * labels_shape1 + k_2];
+                    const vint value_0_2 = from_end_lanes(load_int32_masked(at_2,
                             pack_vlong_vint(mask_0, mask_1)),
                         bins);
-                    const vfloat value_4 = load_float32_masked(&values[row * values_shape1 + k_2],
-                        pack_vlong_vint(mask_0, mask_1));
-                    vint value_lanes_2[1];
-                    value_lanes_2[0] = value_3;
-                    vfloat value_lanes_3[1];
-                    value_lanes_3[0] = value_4;
+                    const vint value_1_2 = from_end_lanes(load_int32_masked(&at_2[LANES],
+                            pack_vlong_vint(mask_2, mask_3)),
+                        bins);
+                    const float* at_3 = &values[row * values_shape1 + k_2];
+                    const vfloat value_0_3 =
+                        load_float32_masked(at_3, pack_vlong_vint(mask_0, mask_1));
+                    const vfloat value_1_3 =
+                        load_float32_masked(&at_3[LANES], pack_vlong_vint(mask_2, mask_3));
+                    vint value_lanes_2[2];
+                    value_lanes_2[0] = value_0_2;
+                    value_lanes_2[1] = value_1_2;
+                    vfloat value_lanes_3[2];
+                    value_lanes_3[0] = value_0_3;
+                    value_lanes_3[1] = value_1_3;
                     unsigned long long active_2 = bits_vlong(mask_0)
-                        | ((unsigned long long)bits_vlong(mask_1) << ((LANES / 2) & 63));
+                        | ((unsigned long long)bits_vlong(mask_1) << ((LANES / 2) & 63))
+                        | ((unsigned long long)bits_vlong(mask_2) << (LANES & 63))
+                        | ((unsigned long long)bits_vlong(mask_3) << ((3 * LANES / 2) & 63));
                     while (active_2 != 0u) {
                         const int l = __builtin_ctzll(active_2);
                         active_2 &= active_2 - 1u;
-                        int value_5 = ((int*)value_lanes_2)[l];
-                        float value_6 = ((float*)value_lanes_3)[l];
-                        sums[value_5] += value_6;
+                        int value_2 = ((int*)value_lanes_2)[l];
+                        float value_3 = ((float*)value_lanes_3)[l];
+                        sums[value_2] += value_3;
                     }
                 }
             }
@@ -175,13 +200,13 @@ int bin_means_entry(const char (*arguments)[8], const long long* extent, long lo
     if (!scratch) {
         return 1;
     }
-    long long at[1] = {begin};
+    long long at_4[1] = {begin};
     (void)extent;
     while (begin < end) {
-        bin_means(labels, labels_shape1, values, values_shape1, means, means_shape1, at[0],
+        bin_means(labels, labels_shape1, values, values_shape1, means, means_shape1, at_4[0],
             (void*)(scratch + 0), (void*)(scratch + 262144));
         begin += 1;
-        at[0] += 1;
+        at_4[0] += 1;
     }
     __builtin_free(scratch);
     return 0;

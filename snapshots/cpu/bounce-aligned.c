@@ -21,104 +21,186 @@ typedef struct {
 // Reads and writes the fields of an array's elements.
 static void bounce(Particle* restrict particles, float dt, int first, int count)
 {
-    const int split = count - (count & (LANES - 1));
-    for (int lane = 0; lane < split; lane += LANES) {
-        const vfloat before_velocity_x =
-            load_strided_float32_8_3_5(&((float*)particles)[((long long)first + lane) * 8 + 4]);
-        const vfloat before_velocity_y =
-            load_strided_float32_8_4_5(&((float*)particles)[((long long)first + lane) * 8 + 5]);
-        const vfloat before_velocity_z =
-            load_strided_float32_8_5_5(&((float*)particles)[((long long)first + lane) * 8 + 6]);
+    const int split = count - (count & (4 * LANES - 1));
+    for (int lane = 0; lane < split; lane += 4 * LANES) {
+        float* at = &((float*)particles)[((long long)first + lane) * 8 + 4];
+        const vfloat before_velocity_x_0 = load_strided_float32_8_3_5(at);
+        const vfloat before_velocity_x_1 = load_strided_float32_8_3_5(&at[LANES * 8]);
+        const vfloat before_velocity_x_2 = load_strided_float32_8_3_5(&at[2 * LANES * 8]);
+        const vfloat before_velocity_x_3 = load_strided_float32_8_3_5(&at[3 * LANES * 8]);
+        float* at_2 = &((float*)particles)[((long long)first + lane) * 8 + 5];
+        const vfloat before_velocity_y_0 = load_strided_float32_8_4_5(at_2);
+        const vfloat before_velocity_y_1 = load_strided_float32_8_4_5(&at_2[LANES * 8]);
+        const vfloat before_velocity_y_2 = load_strided_float32_8_4_5(&at_2[2 * LANES * 8]);
+        const vfloat before_velocity_y_3 = load_strided_float32_8_4_5(&at_2[3 * LANES * 8]);
+        float* at_3 = &((float*)particles)[((long long)first + lane) * 8 + 6];
+        const vfloat before_velocity_z_0 = load_strided_float32_8_5_5(at_3);
+        const vfloat before_velocity_z_1 = load_strided_float32_8_5_5(&at_3[LANES * 8]);
+        const vfloat before_velocity_z_2 = load_strided_float32_8_5_5(&at_3[2 * LANES * 8]);
+        const vfloat before_velocity_z_3 = load_strided_float32_8_5_5(&at_3[3 * LANES * 8]);
         // Vec3_mul, inlined
-        const vfloat self_x = before_velocity_x;
-        const vfloat self_y = before_velocity_y;
-        const vfloat self_z = before_velocity_z;
-        const vfloat Vec3_mul_result_x = self_x * dt;
-        const vfloat Vec3_mul_result_y = self_y * dt;
-        const vfloat Vec3_mul_result_z = self_z * dt;
+        const vfloat self_x_0 = before_velocity_x_0;
+        const vfloat self_x_1 = before_velocity_x_1;
+        const vfloat self_x_2 = before_velocity_x_2;
+        const vfloat self_x_3 = before_velocity_x_3;
+        const vfloat self_y_0 = before_velocity_y_0;
+        const vfloat self_y_1 = before_velocity_y_1;
+        const vfloat self_y_2 = before_velocity_y_2;
+        const vfloat self_y_3 = before_velocity_y_3;
+        const vfloat self_z_0 = before_velocity_z_0;
+        const vfloat self_z_1 = before_velocity_z_1;
+        const vfloat self_z_2 = before_velocity_z_2;
+        const vfloat self_z_3 = before_velocity_z_3;
+        const vfloat Vec3_mul_result_x_0 = self_x_0 * dt;
+        const vfloat Vec3_mul_result_x_1 = self_x_1 * dt;
+        const vfloat Vec3_mul_result_x_2 = self_x_2 * dt;
+        const vfloat Vec3_mul_result_x_3 = self_x_3 * dt;
+        const vfloat Vec3_mul_result_y_0 = self_y_0 * dt;
+        const vfloat Vec3_mul_result_y_1 = self_y_1 * dt;
+        const vfloat Vec3_mul_result_y_2 = self_y_2 * dt;
+        const vfloat Vec3_mul_result_y_3 = self_y_3 * dt;
+        const vfloat Vec3_mul_result_z_0 = self_z_0 * dt;
+        const vfloat Vec3_mul_result_z_1 = self_z_1 * dt;
+        const vfloat Vec3_mul_result_z_2 = self_z_2 * dt;
+        const vfloat Vec3_mul_result_z_3 = self_z_3 * dt;
         // Vec3_add, inlined
-        const vfloat self_x_2 =
-            load_strided_float32_8_0_5(&((float*)particles)[((long long)first + lane) * 8 + 1]);
-        const vfloat self_y_2 =
-            load_strided_float32_8_1_5(&((float*)particles)[((long long)first + lane) * 8 + 2]);
-        const vfloat self_z_2 =
-            load_strided_float32_8_2_5(&((float*)particles)[((long long)first + lane) * 8 + 3]);
-        const vfloat Vec3_add_result_x = self_x_2 + Vec3_mul_result_x;
-        const vfloat Vec3_add_result_y = self_y_2 + Vec3_mul_result_y;
-        const vfloat Vec3_add_result_z = self_z_2 + Vec3_mul_result_z;
-        vfloat Vec3_add_result_x_lanes[1];
-        Vec3_add_result_x_lanes[0] = Vec3_add_result_x;
+        float* at_4 = &((float*)particles)[((long long)first + lane) * 8 + 1];
+        const vfloat self_x_0_2 = load_strided_float32_8_0_5(at_4);
+        const vfloat self_x_1_2 = load_strided_float32_8_0_5(&at_4[LANES * 8]);
+        const vfloat self_x_2_2 = load_strided_float32_8_0_5(&at_4[2 * LANES * 8]);
+        const vfloat self_x_3_2 = load_strided_float32_8_0_5(&at_4[3 * LANES * 8]);
+        float* at_5 = &((float*)particles)[((long long)first + lane) * 8 + 2];
+        const vfloat self_y_0_2 = load_strided_float32_8_1_5(at_5);
+        const vfloat self_y_1_2 = load_strided_float32_8_1_5(&at_5[LANES * 8]);
+        const vfloat self_y_2_2 = load_strided_float32_8_1_5(&at_5[2 * LANES * 8]);
+        const vfloat self_y_3_2 = load_strided_float32_8_1_5(&at_5[3 * LANES * 8]);
+        float* at_6 = &((float*)particles)[((long long)first + lane) * 8 + 3];
+        const vfloat self_z_0_2 = load_strided_float32_8_2_5(at_6);
+        const vfloat self_z_1_2 = load_strided_float32_8_2_5(&at_6[LANES * 8]);
+        const vfloat self_z_2_2 = load_strided_float32_8_2_5(&at_6[2 * LANES * 8]);
+        const vfloat self_z_3_2 = load_strided_float32_8_2_5(&at_6[3 * LANES * 8]);
+        const vfloat Vec3_add_result_x_0 = self_x_0_2 + Vec3_mul_result_x_0;
+        const vfloat Vec3_add_result_x_1 = self_x_1_2 + Vec3_mul_result_x_1;
+        const vfloat Vec3_add_result_x_2 = self_x_2_2 + Vec3_mul_result_x_2;
+        const vfloat Vec3_add_result_x_3 = self_x_3_2 + Vec3_mul_result_x_3;
+        const vfloat Vec3_add_result_y_0 = self_y_0_2 + Vec3_mul_result_y_0;
+        const vfloat Vec3_add_result_y_1 = self_y_1_2 + Vec3_mul_result_y_1;
+        const vfloat Vec3_add_result_y_2 = self_y_2_2 + Vec3_mul_result_y_2;
+        const vfloat Vec3_add_result_y_3 = self_y_3_2 + Vec3_mul_result_y_3;
+        const vfloat Vec3_add_result_z_0 = self_z_0_2 + Vec3_mul_result_z_0;
+        const vfloat Vec3_add_result_z_1 = self_z_1_2 + Vec3_mul_result_z_1;
+        const vfloat Vec3_add_result_z_2 = self_z_2_2 + Vec3_mul_result_z_2;
+        const vfloat Vec3_add_result_z_3 = self_z_3_2 + Vec3_mul_result_z_3;
+        vfloat Vec3_add_result_x_lanes[4];
+        Vec3_add_result_x_lanes[0] = Vec3_add_result_x_0;
+        Vec3_add_result_x_lanes[1] = Vec3_add_result_x_1;
+        Vec3_add_result_x_lanes[2] = Vec3_add_result_x_2;
+        Vec3_add_result_x_lanes[3] = Vec3_add_result_x_3;
         #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
+        for (int l = 0; l < 4 * LANES; ++l) {
             const int lane_2 = lane + l;
-            float Vec3_add_result_x_2 = ((float*)Vec3_add_result_x_lanes)[l];
-            particles[(long long)first + lane_2].position.x = Vec3_add_result_x_2;
+            float Vec3_add_result_x = ((float*)Vec3_add_result_x_lanes)[l];
+            particles[(long long)first + lane_2].position.x = Vec3_add_result_x;
         }
-        vfloat Vec3_add_result_y_lanes[1];
-        Vec3_add_result_y_lanes[0] = Vec3_add_result_y;
+        vfloat Vec3_add_result_y_lanes[4];
+        Vec3_add_result_y_lanes[0] = Vec3_add_result_y_0;
+        Vec3_add_result_y_lanes[1] = Vec3_add_result_y_1;
+        Vec3_add_result_y_lanes[2] = Vec3_add_result_y_2;
+        Vec3_add_result_y_lanes[3] = Vec3_add_result_y_3;
         #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
+        for (int l = 0; l < 4 * LANES; ++l) {
             const int lane_2 = lane + l;
-            float Vec3_add_result_y_2 = ((float*)Vec3_add_result_y_lanes)[l];
-            particles[(long long)first + lane_2].position.y = Vec3_add_result_y_2;
+            float Vec3_add_result_y = ((float*)Vec3_add_result_y_lanes)[l];
+            particles[(long long)first + lane_2].position.y = Vec3_add_result_y;
         }
-        vfloat Vec3_add_result_z_lanes[1];
-        Vec3_add_result_z_lanes[0] = Vec3_add_result_z;
+        vfloat Vec3_add_result_z_lanes[4];
+        Vec3_add_result_z_lanes[0] = Vec3_add_result_z_0;
+        Vec3_add_result_z_lanes[1] = Vec3_add_result_z_1;
+        Vec3_add_result_z_lanes[2] = Vec3_add_result_z_2;
+        Vec3_add_result_z_lanes[3] = Vec3_add_result_z_3;
         #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
+        for (int l = 0; l < 4 * LANES; ++l) {
             const int lane_2 = lane + l;
-            float Vec3_add_result_z_2 = ((float*)Vec3_add_result_z_lanes)[l];
-            particles[(long long)first + lane_2].position.z = Vec3_add_result_z_2;
+            float Vec3_add_result_z = ((float*)Vec3_add_result_z_lanes)[l];
+            particles[(long long)first + lane_2].position.z = Vec3_add_result_z;
         }
         #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
+        for (int l = 0; l < 4 * LANES; ++l) {
             const int lane_2 = lane + l;
             particles[(long long)first + lane_2].age += 1;
         }
-        const vint mask = load_strided_float32_8_0_0(&((float*)particles)[((long long)first + lane)
-                    * 8
-                + 2])
-            < 0.0f;
-        if (any_vint(mask)) {
-            unsigned long long active = bits_vint(mask);
+        float* at_7 = &((float*)particles)[((long long)first + lane) * 8 + 2];
+        const vint mask_0 = load_strided_float32_8_0_0(at_7) < 0.0f;
+        const vint mask_1 = load_strided_float32_8_0_0(&at_7[LANES * 8]) < 0.0f;
+        const vint mask_2 = load_strided_float32_8_0_0(&at_7[2 * LANES * 8]) < 0.0f;
+        const vint mask_3 = load_strided_float32_8_0_0(&at_7[3 * LANES * 8]) < 0.0f;
+        if (any_vint(mask_0 | mask_1 | mask_2 | mask_3)) {
+            unsigned long long active = bits_vint(mask_0)
+                | ((unsigned long long)bits_vint(mask_1) << (LANES & 63))
+                | ((unsigned long long)bits_vint(mask_2) << ((2 * LANES) & 63))
+                | ((unsigned long long)bits_vint(mask_3) << ((3 * LANES) & 63));
             while (active != 0u) {
                 const int l = __builtin_ctzll(active);
                 active &= active - 1u;
                 const int lane_2 = lane + l;
                 particles[(long long)first + lane_2].position.y = 0.0f;
             }
-            vfloat before_velocity_x_lanes[1];
-            before_velocity_x_lanes[0] = before_velocity_x;
-            unsigned long long active_2 = bits_vint(mask);
+            vfloat before_velocity_x_lanes[4];
+            before_velocity_x_lanes[0] = before_velocity_x_0;
+            before_velocity_x_lanes[1] = before_velocity_x_1;
+            before_velocity_x_lanes[2] = before_velocity_x_2;
+            before_velocity_x_lanes[3] = before_velocity_x_3;
+            unsigned long long active_2 = bits_vint(mask_0)
+                | ((unsigned long long)bits_vint(mask_1) << (LANES & 63))
+                | ((unsigned long long)bits_vint(mask_2) << ((2 * LANES) & 63))
+                | ((unsigned long long)bits_vint(mask_3) << ((3 * LANES) & 63));
             while (active_2 != 0u) {
                 const int l = __builtin_ctzll(active_2);
                 active_2 &= active_2 - 1u;
                 const int lane_2 = lane + l;
-                float before_velocity_x_2 = ((float*)before_velocity_x_lanes)[l];
-                particles[(long long)first + lane_2].velocity.x = before_velocity_x_2;
+                float before_velocity_x = ((float*)before_velocity_x_lanes)[l];
+                particles[(long long)first + lane_2].velocity.x = before_velocity_x;
             }
-            const vfloat value = -before_velocity_y;
-            vfloat value_lanes[1];
-            value_lanes[0] = value;
-            unsigned long long active_3 = bits_vint(mask);
+            const vfloat value_0 = -before_velocity_y_0;
+            const vfloat value_1 = -before_velocity_y_1;
+            const vfloat value_2 = -before_velocity_y_2;
+            const vfloat value_3 = -before_velocity_y_3;
+            vfloat value_lanes[4];
+            value_lanes[0] = value_0;
+            value_lanes[1] = value_1;
+            value_lanes[2] = value_2;
+            value_lanes[3] = value_3;
+            unsigned long long active_3 = bits_vint(mask_0)
+                | ((unsigned long long)bits_vint(mask_1) << (LANES & 63))
+                | ((unsigned long long)bits_vint(mask_2) << ((2 * LANES) & 63))
+                | ((unsigned long long)bits_vint(mask_3) << ((3 * LANES) & 63));
             while (active_3 != 0u) {
                 const int l = __builtin_ctzll(active_3);
                 active_3 &= active_3 - 1u;
                 const int lane_2 = lane + l;
-                float value_2 = ((float*)value_lanes)[l];
-                particles[(long long)first + lane_2].velocity.y = value_2;
+                float value = ((float*)value_lanes)[l];
+                particles[(long long)first + lane_2].velocity.y = value;
             }
-            vfloat before_velocity_z_lanes[1];
-            before_velocity_z_lanes[0] = before_velocity_z;
-            unsigned long long active_4 = bits_vint(mask);
+            vfloat before_velocity_z_lanes[4];
+            before_velocity_z_lanes[0] = before_velocity_z_0;
+            before_velocity_z_lanes[1] = before_velocity_z_1;
+            before_velocity_z_lanes[2] = before_velocity_z_2;
+            before_velocity_z_lanes[3] = before_velocity_z_3;
+            unsigned long long active_4 = bits_vint(mask_0)
+                | ((unsigned long long)bits_vint(mask_1) << (LANES & 63))
+                | ((unsigned long long)bits_vint(mask_2) << ((2 * LANES) & 63))
+                | ((unsigned long long)bits_vint(mask_3) << ((3 * LANES) & 63));
             while (active_4 != 0u) {
                 const int l = __builtin_ctzll(active_4);
                 active_4 &= active_4 - 1u;
                 const int lane_2 = lane + l;
-                float before_velocity_z_2 = ((float*)before_velocity_z_lanes)[l];
-                particles[(long long)first + lane_2].velocity.z = before_velocity_z_2;
+                float before_velocity_z = ((float*)before_velocity_z_lanes)[l];
+                particles[(long long)first + lane_2].velocity.z = before_velocity_z;
             }
-            unsigned long long active_5 = bits_vint(mask);
+            unsigned long long active_5 = bits_vint(mask_0)
+                | ((unsigned long long)bits_vint(mask_1) << (LANES & 63))
+                | ((unsigned long long)bits_vint(mask_2) << ((2 * LANES) & 63))
+                | ((unsigned long long)bits_vint(mask_3) << ((3 * LANES) & 63));
             while (active_5 != 0u) {
                 const int l = __builtin_ctzll(active_5);
                 active_5 &= active_5 - 1u;
@@ -264,13 +346,13 @@ int bounce_entry(const char (*arguments)[8], const long long* extent, long long 
     Particle* particles = *(Particle* const*)arguments[0];
     const float dt = *(float const*)arguments[1];
     (void)owned;
-    long long at[1] = {begin};
+    long long at_8[1] = {begin};
     (void)extent;
     while (begin < end) {
         long long length = end - begin < 65536 ? end - begin : 65536;
-        bounce(particles, dt, at[0], length);
+        bounce(particles, dt, at_8[0], length);
         begin += length;
-        at[0] += length;
+        at_8[0] += length;
     }
     return 0;
 }

@@ -65,58 +65,122 @@ static void claim_cells(
 {
     unsigned subtotal = 0u;
     int reached = 0;
-    vuint subtotal_lanes = splat_vuint(subtotal);
-    vint reached_lanes = splat_vint(reached);
-    const int split = count - (count & (LANES - 1));
-    for (int lane = 0; lane < split; lane += LANES) {
-        const vint cell = load_int32(&cells[(long long)first + lane]);
-        const vint value = from_end_lanes(cell, taken_shape0);
-        vuint old = splat_vuint(0u);
-        vint value_lanes[1];
-        value_lanes[0] = value;
-        vuint old_lanes[1];
-        old_lanes[0] = old;
+    vuint subtotal_lanes_0 = splat_vuint(subtotal);
+    vuint subtotal_lanes_1 = splat_vuint(subtotal);
+    vuint subtotal_lanes_2 = splat_vuint(subtotal);
+    vuint subtotal_lanes_3 = splat_vuint(subtotal);
+    vint reached_lanes_0 = splat_vint(reached);
+    vint reached_lanes_1 = splat_vint(reached);
+    vint reached_lanes_2 = splat_vint(reached);
+    vint reached_lanes_3 = splat_vint(reached);
+    const int split = count - (count & (4 * LANES - 1));
+    for (int lane = 0; lane < split; lane += 4 * LANES) {
+        const int* at = &cells[(long long)first + lane];
+        const vint cell_0 = load_int32(at);
+        const vint cell_1 = load_int32(&at[LANES]);
+        const vint cell_2 = load_int32(&at[2 * LANES]);
+        const vint cell_3 = load_int32(&at[3 * LANES]);
+        const vint value_0 = from_end_lanes(cell_0, taken_shape0);
+        const vint value_1 = from_end_lanes(cell_1, taken_shape0);
+        const vint value_2 = from_end_lanes(cell_2, taken_shape0);
+        const vint value_3 = from_end_lanes(cell_3, taken_shape0);
+        vuint old_0 = splat_vuint(0u);
+        vuint old_1 = splat_vuint(0u);
+        vuint old_2 = splat_vuint(0u);
+        vuint old_3 = splat_vuint(0u);
+        vint value_lanes[4];
+        value_lanes[0] = value_0;
+        value_lanes[1] = value_1;
+        value_lanes[2] = value_2;
+        value_lanes[3] = value_3;
+        vuint old_lanes[4];
+        old_lanes[0] = old_0;
+        old_lanes[1] = old_1;
+        old_lanes[2] = old_2;
+        old_lanes[3] = old_3;
         #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int value_2 = ((int*)value_lanes)[l];
-            unsigned old_2 = ((unsigned*)old_lanes)[l];
-            old_2 = atomic_exchange_uint32(&taken[value_2], 1u);
-            ((unsigned*)old_lanes)[l] = old_2;
+        for (int l = 0; l < 4 * LANES; ++l) {
+            int value = ((int*)value_lanes)[l];
+            unsigned old = ((unsigned*)old_lanes)[l];
+            old = atomic_exchange_uint32(&taken[value], 1u);
+            ((unsigned*)old_lanes)[l] = old;
         }
-        old = old_lanes[0];
-        const vint mask = old == 0u;
-        if (any_vint(mask)) {
+        old_0 = old_lanes[0];
+        old_1 = old_lanes[1];
+        old_2 = old_lanes[2];
+        old_3 = old_lanes[3];
+        const vint mask_0 = old_0 == 0u;
+        const vint mask_1 = old_1 == 0u;
+        const vint mask_2 = old_2 == 0u;
+        const vint mask_3 = old_3 == 0u;
+        if (any_vint(mask_0 | mask_1 | mask_2 | mask_3)) {
             const unsigned operand = 1u;
-            subtotal_lanes = select_vuint(mask, subtotal_lanes + operand, subtotal_lanes);
-            reached_lanes = select_vint(mask, splat_vint(1), reached_lanes);
-            const vint value_2 = from_end_lanes(cell, prices_shape0);
-            vfloat old_2 = splat_vfloat(0.0f);
-            vint value_lanes_2[1];
-            value_lanes_2[0] = value_2;
-            vfloat old_lanes_2[1];
-            old_lanes_2[0] = old_2;
-            unsigned long long active = bits_vint(mask);
+            subtotal_lanes_0 = select_vuint(mask_0, subtotal_lanes_0 + operand, subtotal_lanes_0);
+            subtotal_lanes_1 = select_vuint(mask_1, subtotal_lanes_1 + operand, subtotal_lanes_1);
+            subtotal_lanes_2 = select_vuint(mask_2, subtotal_lanes_2 + operand, subtotal_lanes_2);
+            subtotal_lanes_3 = select_vuint(mask_3, subtotal_lanes_3 + operand, subtotal_lanes_3);
+            reached_lanes_0 = select_vint(mask_0, splat_vint(1), reached_lanes_0);
+            reached_lanes_1 = select_vint(mask_1, splat_vint(1), reached_lanes_1);
+            reached_lanes_2 = select_vint(mask_2, splat_vint(1), reached_lanes_2);
+            reached_lanes_3 = select_vint(mask_3, splat_vint(1), reached_lanes_3);
+            const vint value_0_2 = from_end_lanes(cell_0, prices_shape0);
+            const vint value_1_2 = from_end_lanes(cell_1, prices_shape0);
+            const vint value_2_2 = from_end_lanes(cell_2, prices_shape0);
+            const vint value_3_2 = from_end_lanes(cell_3, prices_shape0);
+            vfloat old_0_2 = splat_vfloat(0.0f);
+            vfloat old_1_2 = splat_vfloat(0.0f);
+            vfloat old_2_2 = splat_vfloat(0.0f);
+            vfloat old_3_2 = splat_vfloat(0.0f);
+            vint value_lanes_2[4];
+            value_lanes_2[0] = value_0_2;
+            value_lanes_2[1] = value_1_2;
+            value_lanes_2[2] = value_2_2;
+            value_lanes_2[3] = value_3_2;
+            vfloat old_lanes_2[4];
+            old_lanes_2[0] = old_0_2;
+            old_lanes_2[1] = old_1_2;
+            old_lanes_2[2] = old_2_2;
+            old_lanes_2[3] = old_3_2;
+            unsigned long long active = bits_vint(mask_0)
+                | ((unsigned long long)bits_vint(mask_1) << (LANES & 63))
+                | ((unsigned long long)bits_vint(mask_2) << ((2 * LANES) & 63))
+                | ((unsigned long long)bits_vint(mask_3) << ((3 * LANES) & 63));
             while (active != 0u) {
                 const int l = __builtin_ctzll(active);
                 active &= active - 1u;
-                int value_3 = ((int*)value_lanes_2)[l];
-                float old_3 = ((float*)old_lanes_2)[l];
-                old_3 = atomic_cas_float32(&prices[value_3], 8.0f, 4.0f);
-                ((float*)old_lanes_2)[l] = old_3;
+                int value = ((int*)value_lanes_2)[l];
+                float old = ((float*)old_lanes_2)[l];
+                old = atomic_cas_float32(&prices[value], 8.0f, 4.0f);
+                ((float*)old_lanes_2)[l] = old;
             }
-            old_2 = old_lanes_2[0];
-            const vint mask_2 = mask & (old_2 < 0.0f);
-            if (any_vint(mask_2)) {
+            old_0_2 = old_lanes_2[0];
+            old_1_2 = old_lanes_2[1];
+            old_2_2 = old_lanes_2[2];
+            old_3_2 = old_lanes_2[3];
+            const vint mask_0_2 = mask_0 & (old_0_2 < 0.0f);
+            const vint mask_1_2 = mask_1 & (old_1_2 < 0.0f);
+            const vint mask_2_2 = mask_2 & (old_2_2 < 0.0f);
+            const vint mask_3_2 = mask_3 & (old_3_2 < 0.0f);
+            if (any_vint(mask_0_2 | mask_1_2 | mask_2_2 | mask_3_2)) {
                 // a negative price is reset
-                const vint value_3 = from_end_lanes(cell, prices_shape0);
-                vint value_lanes_3[1];
-                value_lanes_3[0] = value_3;
-                unsigned long long active_2 = bits_vint(mask_2);
+                const vint value_0_3 = from_end_lanes(cell_0, prices_shape0);
+                const vint value_1_3 = from_end_lanes(cell_1, prices_shape0);
+                const vint value_2_3 = from_end_lanes(cell_2, prices_shape0);
+                const vint value_3_3 = from_end_lanes(cell_3, prices_shape0);
+                vint value_lanes_3[4];
+                value_lanes_3[0] = value_0_3;
+                value_lanes_3[1] = value_1_3;
+                value_lanes_3[2] = value_2_3;
+                value_lanes_3[3] = value_3_3;
+                unsigned long long active_2 = bits_vint(mask_0_2)
+                    | ((unsigned long long)bits_vint(mask_1_2) << (LANES & 63))
+                    | ((unsigned long long)bits_vint(mask_2_2) << ((2 * LANES) & 63))
+                    | ((unsigned long long)bits_vint(mask_3_2) << ((3 * LANES) & 63));
                 while (active_2 != 0u) {
                     const int l = __builtin_ctzll(active_2);
                     active_2 &= active_2 - 1u;
-                    int value_4 = ((int*)value_lanes_3)[l];
-                    atomic_exchange_float32(&prices[value_4], 0.5f);
+                    int value = ((int*)value_lanes_3)[l];
+                    atomic_exchange_float32(&prices[value], 0.5f);
                 }
             }
         }
@@ -144,8 +208,8 @@ static void claim_cells(
         const vint mask = active & (old == 0u);
         if (any_vint(mask)) {
             const unsigned operand = 1u;
-            subtotal_lanes = select_vuint(mask, subtotal_lanes + operand, subtotal_lanes);
-            reached_lanes = select_vint(mask, splat_vint(1), reached_lanes);
+            subtotal_lanes_0 = select_vuint(mask, subtotal_lanes_0 + operand, subtotal_lanes_0);
+            reached_lanes_0 = select_vint(mask, splat_vint(1), reached_lanes_0);
             const vint value_2 = from_end_lanes(cell, prices_shape0);
             vfloat old_2 = splat_vfloat(0.0f);
             vint value_lanes_2[1];
@@ -178,24 +242,30 @@ static void claim_cells(
             }
         }
     }
-    vuint folded = subtotal_lanes;
+    const vuint value = subtotal_lanes_0 + subtotal_lanes_1;
+    const vuint value_2 = value + subtotal_lanes_2;
+    const vuint value_3 = value_2 + subtotal_lanes_3;
+    vuint folded = value_3;
     int distance = LANES;
     #pragma GCC unroll 4
     while (distance > 1) {
         distance >>= 1;
-        const vuint value = permute_vuint(folded, folded, iota_vint() ^ distance);
-        const vuint value_2 = folded + value;
-        folded = value_2;
+        const vuint value_4 = permute_vuint(folded, folded, iota_vint() ^ distance);
+        const vuint value_5 = folded + value_4;
+        folded = value_5;
     }
     subtotal = folded[0];
-    vint folded_2 = reached_lanes;
+    const vint value_4 = reached_lanes_0 | reached_lanes_1;
+    const vint value_5 = value_4 | reached_lanes_2;
+    const vint value_6 = value_5 | reached_lanes_3;
+    vint folded_2 = value_6;
     int distance_2 = LANES;
     #pragma GCC unroll 4
     while (distance_2 > 1) {
         distance_2 >>= 1;
-        const vint value = permute_vint(folded_2, folded_2, iota_vint() ^ distance_2);
-        const vint value_2 = folded_2 | value;
-        folded_2 = value_2;
+        const vint value_7 = permute_vint(folded_2, folded_2, iota_vint() ^ distance_2);
+        const vint value_8 = folded_2 | value_7;
+        folded_2 = value_8;
     }
     reached = folded_2[0];
     if (reached != 0) {
@@ -218,14 +288,14 @@ int claim_cells_entry(const char (*arguments)[8], const long long* extent, long 
     float* prices = *(float* const*)arguments[3];
     const int prices_shape0 = *(int const*)arguments[4];
     unsigned* claims = *(unsigned* const*)arguments[5];
-    long long at[1] = {begin};
+    long long at_2[1] = {begin};
     (void)extent;
     while (begin < end) {
         long long length_2 = end - begin < 65536 ? end - begin : 65536;
-        claim_cells(cells, taken, taken_shape0, prices, prices_shape0, claims, at[0], length_2,
+        claim_cells(cells, taken, taken_shape0, prices, prices_shape0, claims, at_2[0], length_2,
             owned & 0x1);
         begin += length_2;
-        at[0] += length_2;
+        at_2[0] += length_2;
     }
     return 0;
 }

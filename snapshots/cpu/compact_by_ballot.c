@@ -232,7 +232,7 @@ static void compact_by_ballot(
         unsigned long long* at_2 = &((unsigned long long*)votes)[tmp];
         store_uint64(at_2, load_uint64(at));
         store_uint64(&at_2[LANES / 2], load_uint64(&at[LANES / 2]));
-        vint start_2 = splat_vint(0);
+        vint start_4 = splat_vint(0);
         const vint mask = lane_3 == 0;
         if (any_vint(mask)) {
             unsigned long long* at_3 = &((unsigned long long*)votes)[tmp];
@@ -258,11 +258,11 @@ static void compact_by_ballot(
             }
             before = before_lanes[0];
             const int old = __atomic_fetch_add(count, together[0], __ATOMIC_RELAXED);
-            start_2 = select_vint(mask, old + before, start_2);
+            start_4 = select_vint(mask, old + before, start_4);
         }
         // shuffle_int32, inlined
-        store_int32(&((int*)lanes_int32)[position_2], start_2);
-        store_int32(&((int*)start)[tmp], start_2);
+        store_int32(&((int*)lanes_int32)[position_2], start_4);
+        store_int32(&((int*)start)[tmp], start_4);
     }
     for (int left = 70 - split_2; left > 0; left -= LANES) {
         const int tmp = 70 - left;
@@ -276,7 +276,7 @@ static void compact_by_ballot(
         store_uint64_masked(&at_2[LANES / 2],
             load_uint64_masked(&at[LANES / 2], widen_vint_vlong_1(active)),
             widen_vint_vlong_1(active));
-        vint start_2 = splat_vint(0);
+        vint start_4 = splat_vint(0);
         const vint mask = active & (lane_3 == 0);
         if (any_vint(mask)) {
             unsigned long long* at_3 = &((unsigned long long*)votes)[tmp];
@@ -302,11 +302,11 @@ static void compact_by_ballot(
             }
             before = before_lanes[0];
             const int old = __atomic_fetch_add(count, together[0], __ATOMIC_RELAXED);
-            start_2 = select_vint(mask, old + before, start_2);
+            start_4 = select_vint(mask, old + before, start_4);
         }
         // shuffle_int32, inlined
-        store_int32_masked(&((int*)lanes_int32)[position_2], start_2, active);
-        store_int32_masked(&((int*)start)[tmp], start_2, active);
+        store_int32_masked(&((int*)lanes_int32)[position_2], start_4, active);
+        store_int32_masked(&((int*)start)[tmp], start_4, active);
     }
     // barrier
     int tmp_start_3 = 0;
@@ -367,30 +367,84 @@ static void compact_by_ballot(
             is_plain ? least + min_int32(32 - 1, 2147483647 - least) : first, tmp_start_4, end);
         const int offset = first % 32 - first;
         end = max_int32(end, tmp_start_4 + 1);
-        const int split_3 = end - ((end - tmp_start_4) & (LANES - 1));
-        for (int tmp = tmp_start_4; tmp < split_3; tmp += LANES) {
+        const int split_3 = end - ((end - tmp_start_4) & (4 * LANES - 1));
+        for (int tmp = tmp_start_4; tmp < split_3; tmp += 4 * LANES) {
             const int lane_2 = tmp + offset;
-            const vint start_2 = load_int32(&((int*)moved)[tmp]);
-            const vint mask = load_uint8(&((unsigned char*)keep)[tmp]) != 0;
-            if (any_vint(mask)) {
-                unsigned long long* at = &((unsigned long long*)votes)[tmp];
-                const vint tmp_2 = lane_2 + iota_vint();
-                const vint tmp_3 = from_end_lanes(start_2
-                        + pack_vulong_vint(popcount_vulong(load_uint64_masked(at,
-                                    widen_vint_vlong_0(mask))
-                                & ((splat_vulong(1u) << (widen_vint_vulong_0(tmp_2) & 63ULL))
+            int* at = &((int*)moved)[tmp];
+            const vint start_0 = load_int32(at);
+            const vint start_1 = load_int32(&at[LANES]);
+            const vint start_2 = load_int32(&at[2 * LANES]);
+            const vint start_3 = load_int32(&at[3 * LANES]);
+            unsigned char* at_2 = &((unsigned char*)keep)[tmp];
+            const vint mask_0 = load_uint8(at_2) != 0;
+            const vint mask_1 = load_uint8(&at_2[LANES]) != 0;
+            const vint mask_2 = load_uint8(&at_2[2 * LANES]) != 0;
+            const vint mask_3 = load_uint8(&at_2[3 * LANES]) != 0;
+            if (any_vint(mask_0 | mask_1 | mask_2 | mask_3)) {
+                unsigned long long* at_3 = &((unsigned long long*)votes)[tmp];
+                const vint value_0 = lane_2 + iota_vint();
+                const vint value_1 = lane_2 + (iota_vint() + LANES);
+                const vint value_2 = lane_2 + (iota_vint() + 2 * LANES);
+                const vint value_3 = lane_2 + (iota_vint() + 3 * LANES);
+                const vint value_0_2 = from_end_lanes(start_0
+                        + pack_vulong_vint(popcount_vulong(load_uint64_masked(at_3,
+                                    widen_vint_vlong_0(mask_0))
+                                & ((splat_vulong(1u) << (widen_vint_vulong_0(value_0) & 63ULL))
                                     - 1ULL)),
-                            popcount_vulong(load_uint64_masked(&at[LANES / 2],
-                                    widen_vint_vlong_1(mask))
-                                & ((splat_vulong(1u) << (widen_vint_vulong_1(tmp_2) & 63ULL))
+                            popcount_vulong(load_uint64_masked(&at_3[LANES / 2],
+                                    widen_vint_vlong_1(mask_0))
+                                & ((splat_vulong(1u) << (widen_vint_vulong_1(value_0) & 63ULL))
                                     - 1ULL))),
                     kept_shape0);
-                const vfloat tmp_4 = load_float32_masked(&x[(long long)(70 * group) + tmp], mask);
-                vint value_lanes[1];
-                value_lanes[0] = tmp_3;
-                vfloat value_lanes_2[1];
-                value_lanes_2[0] = tmp_4;
-                unsigned long long active = bits_vint(mask);
+                const vint value_1_2 = from_end_lanes(start_1
+                        + pack_vulong_vint(popcount_vulong(load_uint64_masked(&at_3[LANES],
+                                    widen_vint_vlong_0(mask_1))
+                                & ((splat_vulong(1u) << (widen_vint_vulong_0(value_1) & 63ULL))
+                                    - 1ULL)),
+                            popcount_vulong(load_uint64_masked(&at_3[3 * LANES / 2],
+                                    widen_vint_vlong_1(mask_1))
+                                & ((splat_vulong(1u) << (widen_vint_vulong_1(value_1) & 63ULL))
+                                    - 1ULL))),
+                    kept_shape0);
+                const vint value_2_2 = from_end_lanes(start_2
+                        + pack_vulong_vint(popcount_vulong(load_uint64_masked(&at_3[2 * LANES],
+                                    widen_vint_vlong_0(mask_2))
+                                & ((splat_vulong(1u) << (widen_vint_vulong_0(value_2) & 63ULL))
+                                    - 1ULL)),
+                            popcount_vulong(load_uint64_masked(&at_3[5 * LANES / 2],
+                                    widen_vint_vlong_1(mask_2))
+                                & ((splat_vulong(1u) << (widen_vint_vulong_1(value_2) & 63ULL))
+                                    - 1ULL))),
+                    kept_shape0);
+                const vint value_3_2 = from_end_lanes(start_3
+                        + pack_vulong_vint(popcount_vulong(load_uint64_masked(&at_3[3 * LANES],
+                                    widen_vint_vlong_0(mask_3))
+                                & ((splat_vulong(1u) << (widen_vint_vulong_0(value_3) & 63ULL))
+                                    - 1ULL)),
+                            popcount_vulong(load_uint64_masked(&at_3[7 * LANES / 2],
+                                    widen_vint_vlong_1(mask_3))
+                                & ((splat_vulong(1u) << (widen_vint_vulong_1(value_3) & 63ULL))
+                                    - 1ULL))),
+                    kept_shape0);
+                const float* at_4 = &x[(long long)(70 * group) + tmp];
+                const vfloat value_0_3 = load_float32_masked(at_4, mask_0);
+                const vfloat value_1_3 = load_float32_masked(&at_4[LANES], mask_1);
+                const vfloat value_2_3 = load_float32_masked(&at_4[2 * LANES], mask_2);
+                const vfloat value_3_3 = load_float32_masked(&at_4[3 * LANES], mask_3);
+                vint value_lanes[4];
+                value_lanes[0] = value_0_2;
+                value_lanes[1] = value_1_2;
+                value_lanes[2] = value_2_2;
+                value_lanes[3] = value_3_2;
+                vfloat value_lanes_2[4];
+                value_lanes_2[0] = value_0_3;
+                value_lanes_2[1] = value_1_3;
+                value_lanes_2[2] = value_2_3;
+                value_lanes_2[3] = value_3_3;
+                unsigned long long active = bits_vint(mask_0)
+                    | ((unsigned long long)bits_vint(mask_1) << (LANES & 63))
+                    | ((unsigned long long)bits_vint(mask_2) << ((2 * LANES) & 63))
+                    | ((unsigned long long)bits_vint(mask_3) << ((3 * LANES) & 63));
                 while (active != 0u) {
                     const int l = __builtin_ctzll(active);
                     active &= active - 1u;
@@ -404,13 +458,13 @@ static void compact_by_ballot(
             const int tmp = end - left;
             const vint active = iota_vint() < left;
             const int lane_2 = tmp + offset;
-            const vint start_2 = load_int32_masked(&((int*)moved)[tmp], active);
+            const vint start_4 = load_int32_masked(&((int*)moved)[tmp], active);
             const vint mask =
                 active & (load_uint8_masked(&((unsigned char*)keep)[tmp], active) != 0);
             if (any_vint(mask)) {
                 unsigned long long* at = &((unsigned long long*)votes)[tmp];
                 const vint tmp_2 = lane_2 + iota_vint();
-                const vint tmp_3 = from_end_lanes(start_2
+                const vint tmp_3 = from_end_lanes(start_4
                         + pack_vulong_vint(popcount_vulong(load_uint64_masked(at,
                                     widen_vint_vlong_0(mask))
                                 & ((splat_vulong(1u) << (widen_vint_vulong_0(tmp_2) & 63ULL))
@@ -449,12 +503,12 @@ int compact_by_ballot_entry(const char (*arguments)[8], const long long* extent,
     const int kept_shape0 = *(int const*)arguments[3];
     int* count = *(int* const*)arguments[4];
     (void)owned;
-    long long at_4[1] = {begin};
+    long long at_5[1] = {begin};
     (void)extent;
     while (begin < end_2) {
-        compact_by_ballot(x, x_shape0, kept, kept_shape0, count, at_4[0]);
+        compact_by_ballot(x, x_shape0, kept, kept_shape0, count, at_5[0]);
         begin += 1;
-        at_4[0] += 1;
+        at_5[0] += 1;
     }
     return 0;
 }

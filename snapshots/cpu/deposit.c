@@ -72,75 +72,153 @@ static void deposit(
     float* restrict grid, int grid_shape0,
     float dt, int first, int count, bool owns_grid)
 {
-    const int split = count - (count & (LANES - 1));
-    for (int lane = 0; lane < split; lane += LANES) {
-        const vfloat b_f0 = load_strided_float32_3_0_2(&v[3 * first + 3 * (long long)lane]);
-        const vfloat b_f1 = load_strided_float32_3_1_2(&v[3 * first + 3 * (long long)lane + 1]);
-        const vfloat b_f2 = load_strided_float32_3_2_2(&v[3 * first + 3 * (long long)lane + 2]);
-        const vfloat value_f0 = dt * b_f0;
-        const vfloat value_f1 = dt * b_f1;
-        const vfloat value_f2 = dt * b_f2;
-        const vfloat field =
-            load_strided_float32_3_0_2(&x[3 * first + 3 * (long long)lane]) + value_f0;
-        const vfloat field_2 =
-            load_strided_float32_3_1_2(&x[3 * first + 3 * (long long)lane + 1]) + value_f1;
-        const vfloat field_3 =
-            load_strided_float32_3_2_2(&x[3 * first + 3 * (long long)lane + 2]) + value_f2;
-        float* at = &x[3 * first + 3 * (long long)lane + 2 - 2];
-        store_records_float32_3(at, field, field_2, field_3);
-        const vint index = from_end_lanes(load_strided_int32_2_0_1(&cells[2 * first
-                + 2 * (long long)lane]),
-            grid_shape0);
+    const int split = count - (count & (4 * LANES - 1));
+    for (int lane = 0; lane < split; lane += 4 * LANES) {
+        const float* at = &v[3 * first + 3 * (long long)lane];
+        const vfloat b_f0_0 = load_strided_float32_3_0_2(at);
+        const vfloat b_f0_1 = load_strided_float32_3_0_2(&at[LANES * 3]);
+        const vfloat b_f0_2 = load_strided_float32_3_0_2(&at[2 * LANES * 3]);
+        const vfloat b_f0_3 = load_strided_float32_3_0_2(&at[3 * LANES * 3]);
+        const float* at_2 = &v[3 * first + 3 * (long long)lane + 1];
+        const vfloat b_f1_0 = load_strided_float32_3_1_2(at_2);
+        const vfloat b_f1_1 = load_strided_float32_3_1_2(&at_2[LANES * 3]);
+        const vfloat b_f1_2 = load_strided_float32_3_1_2(&at_2[2 * LANES * 3]);
+        const vfloat b_f1_3 = load_strided_float32_3_1_2(&at_2[3 * LANES * 3]);
+        const float* at_3 = &v[3 * first + 3 * (long long)lane + 2];
+        const vfloat b_f2_0 = load_strided_float32_3_2_2(at_3);
+        const vfloat b_f2_1 = load_strided_float32_3_2_2(&at_3[LANES * 3]);
+        const vfloat b_f2_2 = load_strided_float32_3_2_2(&at_3[2 * LANES * 3]);
+        const vfloat b_f2_3 = load_strided_float32_3_2_2(&at_3[3 * LANES * 3]);
+        const vfloat value_f0_0 = dt * b_f0_0;
+        const vfloat value_f0_1 = dt * b_f0_1;
+        const vfloat value_f0_2 = dt * b_f0_2;
+        const vfloat value_f0_3 = dt * b_f0_3;
+        const vfloat value_f1_0 = dt * b_f1_0;
+        const vfloat value_f1_1 = dt * b_f1_1;
+        const vfloat value_f1_2 = dt * b_f1_2;
+        const vfloat value_f1_3 = dt * b_f1_3;
+        const vfloat value_f2_0 = dt * b_f2_0;
+        const vfloat value_f2_1 = dt * b_f2_1;
+        const vfloat value_f2_2 = dt * b_f2_2;
+        const vfloat value_f2_3 = dt * b_f2_3;
+        float* at_4 = &x[3 * first + 3 * (long long)lane];
+        const vfloat field_0 = load_strided_float32_3_0_2(at_4) + value_f0_0;
+        const vfloat field_1 = load_strided_float32_3_0_2(&at_4[LANES * 3]) + value_f0_1;
+        const vfloat field_2 = load_strided_float32_3_0_2(&at_4[2 * LANES * 3]) + value_f0_2;
+        const vfloat field_3 = load_strided_float32_3_0_2(&at_4[3 * LANES * 3]) + value_f0_3;
+        float* at_5 = &x[3 * first + 3 * (long long)lane + 1];
+        const vfloat field_0_2 = load_strided_float32_3_1_2(at_5) + value_f1_0;
+        const vfloat field_1_2 = load_strided_float32_3_1_2(&at_5[LANES * 3]) + value_f1_1;
+        const vfloat field_2_2 = load_strided_float32_3_1_2(&at_5[2 * LANES * 3]) + value_f1_2;
+        const vfloat field_3_2 = load_strided_float32_3_1_2(&at_5[3 * LANES * 3]) + value_f1_3;
+        float* at_6 = &x[3 * first + 3 * (long long)lane + 2];
+        const vfloat field_0_3 = load_strided_float32_3_2_2(at_6) + value_f2_0;
+        const vfloat field_1_3 = load_strided_float32_3_2_2(&at_6[LANES * 3]) + value_f2_1;
+        const vfloat field_2_3 = load_strided_float32_3_2_2(&at_6[2 * LANES * 3]) + value_f2_2;
+        const vfloat field_3_3 = load_strided_float32_3_2_2(&at_6[3 * LANES * 3]) + value_f2_3;
+        float* at_7 = &x[3 * first + 3 * (long long)lane + 2 - 2];
+        store_records_float32_3(at_7, field_0, field_0_2, field_0_3);
+        store_records_float32_3(&at_7[LANES * 3], field_1, field_1_2, field_1_3);
+        store_records_float32_3(&at_7[2 * LANES * 3], field_2, field_2_2, field_2_3);
+        store_records_float32_3(&at_7[3 * LANES * 3], field_3, field_3_2, field_3_3);
+        const int* at_8 = &cells[2 * first + 2 * (long long)lane];
+        const vint index_0 = from_end_lanes(load_strided_int32_2_0_1(at_8), grid_shape0);
+        const vint index_1 =
+            from_end_lanes(load_strided_int32_2_0_1(&at_8[LANES * 2]), grid_shape0);
         const vint index_2 =
-            from_end_lanes_2(load_strided_int32_2_1_1(&cells[2 * first + 2 * (long long)lane + 1]));
-        const vfloat value_f0_2 = load_strided_float32_3_0_2(&v[3 * first + 3 * (long long)lane]);
-        const vfloat value_f1_2 =
-            load_strided_float32_3_1_2(&v[3 * first + 3 * (long long)lane + 1]);
-        const vfloat value_f2_2 =
-            load_strided_float32_3_2_2(&v[3 * first + 3 * (long long)lane + 2]);
-        const vint value = (index * 3 + index_2) * 3;
-        vint value_lanes[1];
-        value_lanes[0] = value;
-        vfloat value_f0_lanes[1];
-        value_f0_lanes[0] = value_f0_2;
+            from_end_lanes(load_strided_int32_2_0_1(&at_8[2 * LANES * 2]), grid_shape0);
+        const vint index_3 =
+            from_end_lanes(load_strided_int32_2_0_1(&at_8[3 * LANES * 2]), grid_shape0);
+        const int* at_9 = &cells[2 * first + 2 * (long long)lane + 1];
+        const vint index_0_2 = from_end_lanes_2(load_strided_int32_2_1_1(at_9));
+        const vint index_1_2 = from_end_lanes_2(load_strided_int32_2_1_1(&at_9[LANES * 2]));
+        const vint index_2_2 = from_end_lanes_2(load_strided_int32_2_1_1(&at_9[2 * LANES * 2]));
+        const vint index_3_2 = from_end_lanes_2(load_strided_int32_2_1_1(&at_9[3 * LANES * 2]));
+        const float* at_10 = &v[3 * first + 3 * (long long)lane];
+        const vfloat value_f0_0_2 = load_strided_float32_3_0_2(at_10);
+        const vfloat value_f0_1_2 = load_strided_float32_3_0_2(&at_10[LANES * 3]);
+        const vfloat value_f0_2_2 = load_strided_float32_3_0_2(&at_10[2 * LANES * 3]);
+        const vfloat value_f0_3_2 = load_strided_float32_3_0_2(&at_10[3 * LANES * 3]);
+        const float* at_11 = &v[3 * first + 3 * (long long)lane + 1];
+        const vfloat value_f1_0_2 = load_strided_float32_3_1_2(at_11);
+        const vfloat value_f1_1_2 = load_strided_float32_3_1_2(&at_11[LANES * 3]);
+        const vfloat value_f1_2_2 = load_strided_float32_3_1_2(&at_11[2 * LANES * 3]);
+        const vfloat value_f1_3_2 = load_strided_float32_3_1_2(&at_11[3 * LANES * 3]);
+        const float* at_12 = &v[3 * first + 3 * (long long)lane + 2];
+        const vfloat value_f2_0_2 = load_strided_float32_3_2_2(at_12);
+        const vfloat value_f2_1_2 = load_strided_float32_3_2_2(&at_12[LANES * 3]);
+        const vfloat value_f2_2_2 = load_strided_float32_3_2_2(&at_12[2 * LANES * 3]);
+        const vfloat value_f2_3_2 = load_strided_float32_3_2_2(&at_12[3 * LANES * 3]);
+        const vint value_0 = (index_0 * 3 + index_0_2) * 3;
+        const vint value_1 = (index_1 * 3 + index_1_2) * 3;
+        const vint value_2 = (index_2 * 3 + index_2_2) * 3;
+        const vint value_3 = (index_3 * 3 + index_3_2) * 3;
+        vint value_lanes[4];
+        value_lanes[0] = value_0;
+        value_lanes[1] = value_1;
+        value_lanes[2] = value_2;
+        value_lanes[3] = value_3;
+        vfloat value_f0_lanes[4];
+        value_f0_lanes[0] = value_f0_0_2;
+        value_f0_lanes[1] = value_f0_1_2;
+        value_f0_lanes[2] = value_f0_2_2;
+        value_f0_lanes[3] = value_f0_3_2;
         #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int value_2 = ((int*)value_lanes)[l];
-            float value_f0_3 = ((float*)value_f0_lanes)[l];
+        for (int l = 0; l < 4 * LANES; ++l) {
+            int value = ((int*)value_lanes)[l];
+            float value_f0 = ((float*)value_f0_lanes)[l];
             if (owns_grid) {
-                grid[value_2] += value_f0_3;
+                grid[value] += value_f0;
             } else {
-                atomic_add_float32(&grid[value_2], value_f0_3);
+                atomic_add_float32(&grid[value], value_f0);
             }
         }
-        const vint value_2 = (index * 3 + index_2) * 3 + 1;
-        vint value_lanes_2[1];
-        value_lanes_2[0] = value_2;
-        vfloat value_f1_lanes[1];
-        value_f1_lanes[0] = value_f1_2;
+        const vint value_0_2 = (index_0 * 3 + index_0_2) * 3 + 1;
+        const vint value_1_2 = (index_1 * 3 + index_1_2) * 3 + 1;
+        const vint value_2_2 = (index_2 * 3 + index_2_2) * 3 + 1;
+        const vint value_3_2 = (index_3 * 3 + index_3_2) * 3 + 1;
+        vint value_lanes_2[4];
+        value_lanes_2[0] = value_0_2;
+        value_lanes_2[1] = value_1_2;
+        value_lanes_2[2] = value_2_2;
+        value_lanes_2[3] = value_3_2;
+        vfloat value_f1_lanes[4];
+        value_f1_lanes[0] = value_f1_0_2;
+        value_f1_lanes[1] = value_f1_1_2;
+        value_f1_lanes[2] = value_f1_2_2;
+        value_f1_lanes[3] = value_f1_3_2;
         #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int value_3 = ((int*)value_lanes_2)[l];
-            float value_f1_3 = ((float*)value_f1_lanes)[l];
+        for (int l = 0; l < 4 * LANES; ++l) {
+            int value = ((int*)value_lanes_2)[l];
+            float value_f1 = ((float*)value_f1_lanes)[l];
             if (owns_grid) {
-                grid[value_3] += value_f1_3;
+                grid[value] += value_f1;
             } else {
-                atomic_add_float32(&grid[value_3], value_f1_3);
+                atomic_add_float32(&grid[value], value_f1);
             }
         }
-        const vint value_3 = (index * 3 + index_2) * 3 + 2;
-        vint value_lanes_3[1];
-        value_lanes_3[0] = value_3;
-        vfloat value_f2_lanes[1];
-        value_f2_lanes[0] = value_f2_2;
+        const vint value_0_3 = (index_0 * 3 + index_0_2) * 3 + 2;
+        const vint value_1_3 = (index_1 * 3 + index_1_2) * 3 + 2;
+        const vint value_2_3 = (index_2 * 3 + index_2_2) * 3 + 2;
+        const vint value_3_3 = (index_3 * 3 + index_3_2) * 3 + 2;
+        vint value_lanes_3[4];
+        value_lanes_3[0] = value_0_3;
+        value_lanes_3[1] = value_1_3;
+        value_lanes_3[2] = value_2_3;
+        value_lanes_3[3] = value_3_3;
+        vfloat value_f2_lanes[4];
+        value_f2_lanes[0] = value_f2_0_2;
+        value_f2_lanes[1] = value_f2_1_2;
+        value_f2_lanes[2] = value_f2_2_2;
+        value_f2_lanes[3] = value_f2_3_2;
         #pragma GCC unroll 4
-        for (int l = 0; l < LANES; ++l) {
-            int value_4 = ((int*)value_lanes_3)[l];
-            float value_f2_3 = ((float*)value_f2_lanes)[l];
+        for (int l = 0; l < 4 * LANES; ++l) {
+            int value = ((int*)value_lanes_3)[l];
+            float value_f2 = ((float*)value_f2_lanes)[l];
             if (owns_grid) {
-                grid[value_4] += value_f2_3;
+                grid[value] += value_f2;
             } else {
-                atomic_add_float32(&grid[value_4], value_f2_3);
+                atomic_add_float32(&grid[value], value_f2);
             }
         }
     }
@@ -247,13 +325,13 @@ int deposit_entry(const char (*arguments)[8], const long long* extent, long long
     float* grid = *(float* const*)arguments[3];
     const int grid_shape0 = *(int const*)arguments[4];
     const float dt = *(float const*)arguments[5];
-    long long at_2[1] = {begin};
+    long long at_13[1] = {begin};
     (void)extent;
     while (begin < end) {
         long long length_2 = end - begin < 65536 ? end - begin : 65536;
-        deposit(x, v, cells, grid, grid_shape0, dt, at_2[0], length_2, owned & 0x1);
+        deposit(x, v, cells, grid, grid_shape0, dt, at_13[0], length_2, owned & 0x1);
         begin += length_2;
-        at_2[0] += length_2;
+        at_13[0] += length_2;
     }
     return 0;
 }

@@ -76,17 +76,24 @@ static void histogram(
                     const bool holds = first < (long long)values_shape0;
                     end = max_int32(end, start + 1);
                     if (holds) {
-                        const int split = end - ((end - start) & (LANES - 1));
-                        for (int lane = start; lane < split; lane += LANES) {
+                        const int split = end - ((end - start) & (4 * LANES - 1));
+                        for (int lane = start; lane < split; lane += 4 * LANES) {
                             for (long long i_round = 0; i_round < 4; ++i_round) {
                                 const int i = (int)(i_base + i_round * (groups * 128)) + lane;
-                                const vint value = load_uint8(&values[i]);
-                                vint value_lanes[1];
-                                value_lanes[0] = value;
+                                const unsigned char* at = &values[i];
+                                const vint value_0 = load_uint8(at);
+                                const vint value_1 = load_uint8(&at[LANES]);
+                                const vint value_2 = load_uint8(&at[2 * LANES]);
+                                const vint value_3 = load_uint8(&at[3 * LANES]);
+                                vint value_lanes[4];
+                                value_lanes[0] = value_0;
+                                value_lanes[1] = value_1;
+                                value_lanes[2] = value_2;
+                                value_lanes[3] = value_3;
                                 #pragma GCC unroll 4
-                                for (int l = 0; l < LANES; ++l) {
-                                    int value_2 = ((int*)value_lanes)[l];
-                                    bins[member][value_2] += 1;
+                                for (int l = 0; l < 4 * LANES; ++l) {
+                                    int value = ((int*)value_lanes)[l];
+                                    bins[member][value] += 1;
                                 }
                             }
                         }
@@ -108,25 +115,33 @@ static void histogram(
                             }
                         }
                     } else {
-                        const int split = end - ((end - start) & (LANES - 1));
-                        for (int lane = start; lane < split; lane += LANES) {
+                        const int split = end - ((end - start) & (4 * LANES - 1));
+                        for (int lane = start; lane < split; lane += 4 * LANES) {
                             for (long long i_round_2 = 0; i_round_2 < 4; ++i_round_2) {
                                 if (i_base + i_round_2 * (groups * 128) + lane
                                             < (long long)values_shape0
-                                        && i_base + i_round_2 * (groups * 128) + lane + (LANES - 1)
+                                        && i_base + i_round_2 * (groups * 128) + lane
+                                                + (4 * LANES - 1)
                                             < (long long)values_shape0
                                         && i_base + i_round_2 * (groups * 128) + lane
                                             < i_base + i_round_2 * (groups * 128) + lane
-                                                + (LANES - 1)) {
+                                                + (4 * LANES - 1)) {
                                     const int i_2 =
                                         (int)(i_base + i_round_2 * (groups * 128)) + lane;
-                                    const vint value = load_uint8(&values[i_2]);
-                                    vint value_lanes[1];
-                                    value_lanes[0] = value;
+                                    const unsigned char* at = &values[i_2];
+                                    const vint value_0 = load_uint8(at);
+                                    const vint value_1 = load_uint8(&at[LANES]);
+                                    const vint value_2 = load_uint8(&at[2 * LANES]);
+                                    const vint value_3 = load_uint8(&at[3 * LANES]);
+                                    vint value_lanes[4];
+                                    value_lanes[0] = value_0;
+                                    value_lanes[1] = value_1;
+                                    value_lanes[2] = value_2;
+                                    value_lanes[3] = value_3;
                                     #pragma GCC unroll 4
-                                    for (int l = 0; l < LANES; ++l) {
-                                        int value_2 = ((int*)value_lanes)[l];
-                                        bins[member][value_2] += 1;
+                                    for (int l = 0; l < 4 * LANES; ++l) {
+                                        int value = ((int*)value_lanes)[l];
+                                        bins[member][value] += 1;
                                     }
                                 } else {
                                     const long long value =
@@ -136,23 +151,66 @@ static void histogram(
                                     const vlong mask_1 =
                                         (vlong)(value + (iota_vlong() + (long long)(LANES / 2))
                                         < (long long)values_shape0);
-                                    if (any_vlong(mask_0 | mask_1)) {
+                                    const vlong mask_2 =
+                                        (vlong)(value + (iota_vlong() + (long long)LANES)
+                                        < (long long)values_shape0);
+                                    const vlong mask_3 =
+                                        (vlong)(value + (iota_vlong() + (long long)(3 * LANES / 2))
+                                        < (long long)values_shape0);
+                                    const vlong mask_4 =
+                                        (vlong)(value + (iota_vlong() + (long long)(2 * LANES))
+                                        < (long long)values_shape0);
+                                    const vlong mask_5 =
+                                        (vlong)(value + (iota_vlong() + (long long)(5 * LANES / 2))
+                                        < (long long)values_shape0);
+                                    const vlong mask_6 =
+                                        (vlong)(value + (iota_vlong() + (long long)(3 * LANES))
+                                        < (long long)values_shape0);
+                                    const vlong mask_7 =
+                                        (vlong)(value + (iota_vlong() + (long long)(7 * LANES / 2))
+                                        < (long long)values_shape0);
+                                    if (any_vlong(mask_0 | mask_1 | mask_2 | mask_3 | mask_4
+                                            | mask_5 | mask_6 | mask_7)) {
                                         const int i_2 =
                                             (int)(i_base + i_round_2 * (groups * 128)) + lane;
+                                        const unsigned char* at = &values[i_2];
+                                        const vint value_0 =
+                                            load_uint8_masked(at, pack_vlong_vint(mask_0, mask_1));
+                                        const vint value_1 =
+                                            load_uint8_masked(&at[LANES],
+                                            pack_vlong_vint(mask_2, mask_3));
                                         const vint value_2 =
-                                            load_uint8_masked(&values[i_2],
-                                            pack_vlong_vint(mask_0, mask_1));
-                                        vint value_lanes[1];
-                                        value_lanes[0] = value_2;
+                                            load_uint8_masked(&at[2 * LANES],
+                                            pack_vlong_vint(mask_4, mask_5));
+                                        const vint value_3 =
+                                            load_uint8_masked(&at[3 * LANES],
+                                            pack_vlong_vint(mask_6, mask_7));
+                                        vint value_lanes[4];
+                                        value_lanes[0] = value_0;
+                                        value_lanes[1] = value_1;
+                                        value_lanes[2] = value_2;
+                                        value_lanes[3] = value_3;
                                         unsigned long long active =
                                             bits_vlong(mask_0)
                                             | ((unsigned long long)bits_vlong(mask_1)
-                                                << ((LANES / 2) & 63));
+                                                << ((LANES / 2) & 63))
+                                            | ((unsigned long long)bits_vlong(mask_2)
+                                                << (LANES & 63))
+                                            | ((unsigned long long)bits_vlong(mask_3)
+                                                << ((3 * LANES / 2) & 63))
+                                            | ((unsigned long long)bits_vlong(mask_4)
+                                                << ((2 * LANES) & 63))
+                                            | ((unsigned long long)bits_vlong(mask_5)
+                                                << ((5 * LANES / 2) & 63))
+                                            | ((unsigned long long)bits_vlong(mask_6)
+                                                << ((3 * LANES) & 63))
+                                            | ((unsigned long long)bits_vlong(mask_7)
+                                                << ((7 * LANES / 2) & 63));
                                         while (active != 0u) {
                                             const int l = __builtin_ctzll(active);
                                             active &= active - 1u;
-                                            int value_3 = ((int*)value_lanes)[l];
-                                            bins[member][value_3] += 1;
+                                            int value_4 = ((int*)value_lanes)[l];
+                                            bins[member][value_4] += 1;
                                         }
                                     }
                                 }
@@ -228,13 +286,13 @@ int histogram_entry(const char (*arguments)[8], const long long* extent, long lo
     const unsigned char* values = *(const unsigned char* const*)arguments[0];
     const int values_shape0 = *(int const*)arguments[1];
     int* counts = *(int* const*)arguments[2];
-    long long at[1] = {begin};
+    long long at_2[1] = {begin};
     (void)extent;
     while (begin < end_2) {
         long long length = end_2 - begin < 32 ? end_2 - begin : 32;
-        histogram(values, values_shape0, counts, at[0], extent[0], length, owned & 0x1);
+        histogram(values, values_shape0, counts, at_2[0], extent[0], length, owned & 0x1);
         begin += length;
-        at[0] += length;
+        at_2[0] += length;
     }
     return 0;
 }

@@ -22,40 +22,75 @@ static void keep_positive(
     float* restrict kept, int kept_shape0,
     int first, int count_2)
 {
-    const int split = count_2 - (count_2 & (LANES - 1));
-    for (int lane = 0; lane < split; lane += LANES) {
-        const vint mask = load_float32(&x[(long long)first + lane]) > 0.0f;
-        if (any_vint(mask)) {
-            const vfloat value = load_float32_masked(&x[(long long)first + lane], mask);
-            vint before = splat_vint(0);
+    const int split = count_2 - (count_2 & (4 * LANES - 1));
+    for (int lane = 0; lane < split; lane += 4 * LANES) {
+        const float* at = &x[(long long)first + lane];
+        const vint mask_0 = load_float32(at) > 0.0f;
+        const vint mask_1 = load_float32(&at[LANES]) > 0.0f;
+        const vint mask_2 = load_float32(&at[2 * LANES]) > 0.0f;
+        const vint mask_3 = load_float32(&at[3 * LANES]) > 0.0f;
+        if (any_vint(mask_0 | mask_1 | mask_2 | mask_3)) {
+            const float* at_2 = &x[(long long)first + lane];
+            const vfloat value_0 = load_float32_masked(at_2, mask_0);
+            const vfloat value_1 = load_float32_masked(&at_2[LANES], mask_1);
+            const vfloat value_2 = load_float32_masked(&at_2[2 * LANES], mask_2);
+            const vfloat value_3 = load_float32_masked(&at_2[3 * LANES], mask_3);
+            vint before_0 = splat_vint(0);
+            vint before_1 = splat_vint(0);
+            vint before_2 = splat_vint(0);
+            vint before_3 = splat_vint(0);
             _Alignas(64) int together[1];
             together[0] = 0;
-            vint before_lanes[1];
-            before_lanes[0] = before;
-            unsigned long long active = bits_vint(mask);
+            vint before_lanes[4];
+            before_lanes[0] = before_0;
+            before_lanes[1] = before_1;
+            before_lanes[2] = before_2;
+            before_lanes[3] = before_3;
+            unsigned long long active = bits_vint(mask_0)
+                | ((unsigned long long)bits_vint(mask_1) << (LANES & 63))
+                | ((unsigned long long)bits_vint(mask_2) << ((2 * LANES) & 63))
+                | ((unsigned long long)bits_vint(mask_3) << ((3 * LANES) & 63));
             while (active != 0u) {
                 const int l = __builtin_ctzll(active);
                 active &= active - 1u;
-                int before_2 = ((int*)before_lanes)[l];
-                before_2 = together[0];
+                int before = ((int*)before_lanes)[l];
+                before = together[0];
                 together[0] += 1;
-                ((int*)before_lanes)[l] = before_2;
+                ((int*)before_lanes)[l] = before;
             }
-            before = before_lanes[0];
+            before_0 = before_lanes[0];
+            before_1 = before_lanes[1];
+            before_2 = before_lanes[2];
+            before_3 = before_lanes[3];
             const int old = __atomic_fetch_add(count, together[0], __ATOMIC_RELAXED);
-            const vint old_2 = old + before;
-            const vint value_2 = from_end_lanes(old_2, kept_shape0);
-            vint value_lanes[1];
-            value_lanes[0] = value_2;
-            vfloat value_lanes_2[1];
-            value_lanes_2[0] = value;
-            unsigned long long active_2 = bits_vint(mask);
+            const vint old_0 = old + before_0;
+            const vint old_1 = old + before_1;
+            const vint old_2 = old + before_2;
+            const vint old_3 = old + before_3;
+            const vint value_0_2 = from_end_lanes(old_0, kept_shape0);
+            const vint value_1_2 = from_end_lanes(old_1, kept_shape0);
+            const vint value_2_2 = from_end_lanes(old_2, kept_shape0);
+            const vint value_3_2 = from_end_lanes(old_3, kept_shape0);
+            vint value_lanes[4];
+            value_lanes[0] = value_0_2;
+            value_lanes[1] = value_1_2;
+            value_lanes[2] = value_2_2;
+            value_lanes[3] = value_3_2;
+            vfloat value_lanes_2[4];
+            value_lanes_2[0] = value_0;
+            value_lanes_2[1] = value_1;
+            value_lanes_2[2] = value_2;
+            value_lanes_2[3] = value_3;
+            unsigned long long active_2 = bits_vint(mask_0)
+                | ((unsigned long long)bits_vint(mask_1) << (LANES & 63))
+                | ((unsigned long long)bits_vint(mask_2) << ((2 * LANES) & 63))
+                | ((unsigned long long)bits_vint(mask_3) << ((3 * LANES) & 63));
             while (active_2 != 0u) {
                 const int l = __builtin_ctzll(active_2);
                 active_2 &= active_2 - 1u;
-                int value_3 = ((int*)value_lanes)[l];
+                int value = ((int*)value_lanes)[l];
                 float value_4 = ((float*)value_lanes_2)[l];
-                kept[value_3] = value_4;
+                kept[value] = value_4;
             }
         }
     }
@@ -109,13 +144,13 @@ int keep_positive_entry(const char (*arguments)[8], const long long* extent, lon
     float* kept = *(float* const*)arguments[2];
     const int kept_shape0 = *(int const*)arguments[3];
     (void)owned;
-    long long at[1] = {begin};
+    long long at_3[1] = {begin};
     (void)extent;
     while (begin < end) {
         long long length_2 = end - begin < 65536 ? end - begin : 65536;
-        keep_positive(x, count, kept, kept_shape0, at[0], length_2);
+        keep_positive(x, count, kept, kept_shape0, at_3[0], length_2);
         begin += length_2;
-        at[0] += length_2;
+        at_3[0] += length_2;
     }
     return 0;
 }

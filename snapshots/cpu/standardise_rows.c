@@ -23,13 +23,17 @@ static void standardise_rows(
     float* restrict out, int out_shape1,
     int first, int count)
 {
-    const int split = count - (count & (2 * LANES - 1));
-    for (int lane = 0; lane < split; lane += 2 * LANES) {
+    const int split = count - (count & (4 * LANES - 1));
+    for (int lane = 0; lane < split; lane += 4 * LANES) {
         const int i = first + lane;
         vfloat total_0 = splat_vfloat(0.0f);
         vfloat total_1 = splat_vfloat(0.0f);
+        vfloat total_2 = splat_vfloat(0.0f);
+        vfloat total_3 = splat_vfloat(0.0f);
         vfloat tile[16];
         vfloat tile_2[16];
+        vfloat tile_3[16];
+        vfloat tile_4[16];
         for (int k = 0; k < a_shape1; ++k) {
             const int column = k & (LANES - 1);
             if (column == 0) {
@@ -38,17 +42,27 @@ static void standardise_rows(
                     splat_vint(-1), value + iota_vint() * a_shape1);
                 load_tile_float32((vfloat*)tile_2, (unsigned long long)a_shape1 - k, a,
                     splat_vint(-1), value + (iota_vint() + LANES) * a_shape1);
+                load_tile_float32((vfloat*)tile_3, (unsigned long long)a_shape1 - k, a,
+                    splat_vint(-1), value + (iota_vint() + 2 * LANES) * a_shape1);
+                load_tile_float32((vfloat*)tile_4, (unsigned long long)a_shape1 - k, a,
+                    splat_vint(-1), value + (iota_vint() + 3 * LANES) * a_shape1);
             }
             total_0 = total_0 + tile[column];
             total_1 = total_1 + tile_2[column];
+            total_2 = total_2 + tile_3[column];
+            total_3 = total_3 + tile_4[column];
         }
         const vfloat value_0 = total_0 / (float)a_shape1;
         const vfloat value_1 = total_1 / (float)a_shape1;
-        vfloat value_lanes[2];
+        const vfloat value_2 = total_2 / (float)a_shape1;
+        const vfloat value_3 = total_3 / (float)a_shape1;
+        vfloat value_lanes[4];
         value_lanes[0] = value_0;
         value_lanes[1] = value_1;
+        value_lanes[2] = value_2;
+        value_lanes[3] = value_3;
         #pragma GCC unroll 1
-        for (int l = 0; l < 2 * LANES; ++l) {
+        for (int l = 0; l < 4 * LANES; ++l) {
             const int i_2 = i + l;
             float value = ((float*)value_lanes)[l];
             const int head = out_shape1 >= 256
@@ -76,37 +90,57 @@ static void standardise_rows(
         }
         vfloat total_0_2 = splat_vfloat(0.0f);
         vfloat total_1_2 = splat_vfloat(0.0f);
-        vfloat tile_3[16];
-        vfloat tile_4[16];
+        vfloat total_2_2 = splat_vfloat(0.0f);
+        vfloat total_3_2 = splat_vfloat(0.0f);
         vfloat tile_5[16];
         vfloat tile_6[16];
+        vfloat tile_7[16];
+        vfloat tile_8[16];
+        vfloat tile_9[16];
+        vfloat tile_10[16];
+        vfloat tile_11[16];
+        vfloat tile_12[16];
         for (int k_3 = 0; k_3 < out_shape1; ++k_3) {
             const int column = k_3 & (LANES - 1);
             if (column == 0) {
-                const int value = i * out_shape1 + k_3;
-                load_tile_float32((vfloat*)tile_3, (unsigned long long)out_shape1 - k_3, out,
-                    splat_vint(-1), value + iota_vint() * out_shape1);
-                load_tile_float32((vfloat*)tile_4, (unsigned long long)out_shape1 - k_3, out,
-                    splat_vint(-1), value + (iota_vint() + LANES) * out_shape1);
-            }
-            const int column_2 = k_3 & (LANES - 1);
-            if (column_2 == 0) {
                 const int value = i * out_shape1 + k_3;
                 load_tile_float32((vfloat*)tile_5, (unsigned long long)out_shape1 - k_3, out,
                     splat_vint(-1), value + iota_vint() * out_shape1);
                 load_tile_float32((vfloat*)tile_6, (unsigned long long)out_shape1 - k_3, out,
                     splat_vint(-1), value + (iota_vint() + LANES) * out_shape1);
+                load_tile_float32((vfloat*)tile_7, (unsigned long long)out_shape1 - k_3, out,
+                    splat_vint(-1), value + (iota_vint() + 2 * LANES) * out_shape1);
+                load_tile_float32((vfloat*)tile_8, (unsigned long long)out_shape1 - k_3, out,
+                    splat_vint(-1), value + (iota_vint() + 3 * LANES) * out_shape1);
             }
-            total_0_2 = mul_add_vfloat(tile_3[column], tile_5[column_2], total_0_2);
-            total_1_2 = mul_add_vfloat(tile_4[column], tile_6[column_2], total_1_2);
+            const int column_2 = k_3 & (LANES - 1);
+            if (column_2 == 0) {
+                const int value = i * out_shape1 + k_3;
+                load_tile_float32((vfloat*)tile_9, (unsigned long long)out_shape1 - k_3, out,
+                    splat_vint(-1), value + iota_vint() * out_shape1);
+                load_tile_float32((vfloat*)tile_10, (unsigned long long)out_shape1 - k_3, out,
+                    splat_vint(-1), value + (iota_vint() + LANES) * out_shape1);
+                load_tile_float32((vfloat*)tile_11, (unsigned long long)out_shape1 - k_3, out,
+                    splat_vint(-1), value + (iota_vint() + 2 * LANES) * out_shape1);
+                load_tile_float32((vfloat*)tile_12, (unsigned long long)out_shape1 - k_3, out,
+                    splat_vint(-1), value + (iota_vint() + 3 * LANES) * out_shape1);
+            }
+            total_0_2 = mul_add_vfloat(tile_5[column], tile_9[column_2], total_0_2);
+            total_1_2 = mul_add_vfloat(tile_6[column], tile_10[column_2], total_1_2);
+            total_2_2 = mul_add_vfloat(tile_7[column], tile_11[column_2], total_2_2);
+            total_3_2 = mul_add_vfloat(tile_8[column], tile_12[column_2], total_3_2);
         }
         const vfloat value_0_2 = sqrt_vfloat(total_0_2);
         const vfloat value_1_2 = sqrt_vfloat(total_1_2);
-        vfloat value_lanes_2[2];
+        const vfloat value_2_2 = sqrt_vfloat(total_2_2);
+        const vfloat value_3_2 = sqrt_vfloat(total_3_2);
+        vfloat value_lanes_2[4];
         value_lanes_2[0] = value_0_2;
         value_lanes_2[1] = value_1_2;
+        value_lanes_2[2] = value_2_2;
+        value_lanes_2[3] = value_3_2;
         #pragma GCC unroll 1
-        for (int l = 0; l < 2 * LANES; ++l) {
+        for (int l = 0; l < 4 * LANES; ++l) {
             const int i_2 = i + l;
             float value = ((float*)value_lanes_2)[l];
             const int head = out_shape1 >= 256
@@ -130,7 +164,7 @@ static void standardise_rows(
             }
         }
         #pragma GCC unroll 1
-        for (int l = 0; l < 2 * LANES; ++l) {
+        for (int l = 0; l < 4 * LANES; ++l) {
             const int i_2 = i + l;
             for (int k_5 = max_int32(a_shape1 - 1, 0) - 1; k_5 >= 0; --k_5) {
                 a[i_2 * a_shape1 + 1 + k_5] = a[i_2 * a_shape1 + k_5];

@@ -103,75 +103,15 @@ static void take_tickets(
     while (start < 8) {
         int end = 8;
         end = max_int32(end, start + 1);
-        const int split = end - ((end - start) & (LANES - 1));
-        for (int lane = start; lane < split; lane += LANES) {
+        #pragma GCC unroll 4
+        for (int lane = start; lane < end; ++lane) {
             const int i = group * 8 + lane;
-            const vint value = (i + iota_vint()) % 3;
-            vint old = splat_vint(0);
-            vint value_lanes[1];
-            value_lanes[0] = value;
-            vint old_lanes[1];
-            old_lanes[0] = old;
-            #pragma GCC unroll 4
-            for (int l = 0; l < LANES; ++l) {
-                int value_2 = ((int*)value_lanes)[l];
-                float16_bits old_2 = (unsigned short)((int*)old_lanes)[l];
-                old_2 = atomic_fetch_add_float16_(&counters[value_2], 0x3800 /* 0.5 */);
-                ((int*)old_lanes)[l] = old_2;
-            }
-            old = old_lanes[0];
-            store_float16(&tickets[(long long)(8 * group) + lane], old);
-            vint old_2 = splat_vint(0);
-            vint old_lanes_2[1];
-            old_lanes_2[0] = old_2;
-            #pragma GCC unroll 4
-            for (int l = 0; l < LANES; ++l) {
-                float16_bits old_3 = (unsigned short)((int*)old_lanes_2)[l];
-                const float16_bits old_4 = left[2];
-                left[2] = float_to_float16(float16_to_float(old_4) - 1.0f);
-                old_3 = old_4;
-                ((int*)old_lanes_2)[l] = old_3;
-            }
-            old_2 = old_lanes_2[0];
-            store_float16(&tickets[(long long)(tickets_shape1 + 8 * group) + lane], old_2);
-        }
-        for (int tmp_left = end - split; tmp_left > 0; tmp_left -= LANES) {
-            const int lane = end - tmp_left;
-            const vint active = iota_vint() < tmp_left;
-            const int i = group * 8 + lane;
-            const vint value = (i + iota_vint()) % 3;
-            vint old = splat_vint(0);
-            vint value_lanes[1];
-            value_lanes[0] = value;
-            vint old_lanes[1];
-            old_lanes[0] = old;
-            unsigned long long active_2 = bits_vint(active);
-            while (active_2 != 0u) {
-                const int l = __builtin_ctzll(active_2);
-                active_2 &= active_2 - 1u;
-                int value_2 = ((int*)value_lanes)[l];
-                float16_bits old_2 = (unsigned short)((int*)old_lanes)[l];
-                old_2 = atomic_fetch_add_float16_(&counters[value_2], 0x3800 /* 0.5 */);
-                ((int*)old_lanes)[l] = old_2;
-            }
-            old = old_lanes[0];
-            store_float16_masked(&tickets[(long long)(8 * group) + lane], old, active);
-            vint old_2 = splat_vint(0);
-            vint old_lanes_2[1];
-            old_lanes_2[0] = old_2;
-            unsigned long long active_3 = bits_vint(active);
-            while (active_3 != 0u) {
-                const int l = __builtin_ctzll(active_3);
-                active_3 &= active_3 - 1u;
-                float16_bits old_3 = (unsigned short)((int*)old_lanes_2)[l];
-                const float16_bits old_4 = left[2];
-                left[2] = float_to_float16(float16_to_float(old_4) - 1.0f);
-                old_3 = old_4;
-                ((int*)old_lanes_2)[l] = old_3;
-            }
-            old_2 = old_lanes_2[0];
-            store_float16_masked(&tickets[(long long)(tickets_shape1 + 8 * group) + lane], old_2,
-                active);
+            const float16_bits old = atomic_fetch_add_float16_(&counters[i % 3], 0x3800 /* 0.5 */);
+            tickets[(long long)(8 * group) + lane] = old;
+            const float16_bits old_2 = left[2];
+            left[2] = float_to_float16(float16_to_float(old_2) - 1.0f);
+            const float16_bits old_3 = old_2;
+            tickets[(long long)(tickets_shape1 + 8 * group) + lane] = old_3;
         }
         start = end;
     }
