@@ -23,6 +23,7 @@ from polykern.targets.cpu.groups.trees import unroll_trees
 from polykern.targets.cpu.inlining_policy import inlining_policy
 from polykern.targets.cpu.items import resolve_items
 from polykern.targets.cpu.locality.batches import batch_groups
+from polykern.targets.cpu.locality.channels import with_form_by_rows
 from polykern.targets.cpu.locality.indices import widen_indices
 from polykern.targets.cpu.locality.prefetch import add_prefetches
 from polykern.targets.cpu.locality.rows import optimise_row
@@ -66,6 +67,7 @@ class Lowered(NamedTuple):
     positions: tuple[ir.Var, ...]  # of the group, or of the block's first work-item
     extents: tuple[ir.Var, ...]  # of the launch
     length: ir.Var  # of a block, in work-items or groups
+    by_rows: ir.Var  # whether `length` counts whole rows instead
     block: int | None  # the most that `length` may be; None if it is always one group
     totals: list[Total]
     remarks: tuple[Remark, ...]
@@ -87,6 +89,7 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
         ids.positions,
         ids.extents,
         ids.count,
+        ids.by_rows,
         lowering.block,
         lowering.totals,
         lowering.remarks(),
@@ -206,9 +209,8 @@ class Lowering:
         body = tuple(s for s in body if not shared_bytes(s))
         self._is_large = weight(body) > LARGE_WEIGHT
         if not self.kernel.cooperative:
-            return (
-                builder.count_up(ids.lane, ids.zero, ids.count, body, self.kernel.function.span),
-            )
+            whole = builder.count_up(ids.lane, ids.zero, ids.count, body, self.kernel.function.span)
+            return (with_form_by_rows(whole, self.kernel, ids) if self._optimise else whole,)
         body = prune(split_at_barriers(body, ids.lanes, self._optimise, self._subgroups))
         return (*shared, *body)
 

@@ -25,7 +25,7 @@ from polykern.transpiler.ir.traversal import functions
 from polykern.transpiler.ir.types import Scalar
 
 _LANES_TOGETHER = 64  # the most that a loop takes at a time
-_LOCALS = "arguments extent begin end owned at rest axis length row rows scratch"
+_LOCALS = "arguments extent begin end owned at rest axis length row rows are_short scratch"
 
 
 def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
@@ -38,7 +38,8 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     used = traversal.mentions(body)
     own = [var for var in kernel.function.parameters if var in used]
     flags = [total.is_own for total in lowered.totals]
-    launch = (*lowered.positions, *lowered.extents, lowered.length, *flags, *offsets)
+    part = (*lowered.positions, *lowered.extents, lowered.length, lowered.by_rows)
+    launch = (*part, *flags, *offsets)
     parameters = (*own, *(var for var in launch if var in used))
     function = dataclasses.replace(lowered.function, parameters=parameters, body=body)
 
@@ -64,6 +65,9 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     }
     if lowered.block and kernel.rank > 1:
         passed[lowered.positions[-2]] += f" + {local['row']}"
+    if channels := kernel.channels * (lowered.by_rows in used):
+        passed[lowered.by_rows] = local["are_short"]
+        passed[lowered.length] = "{are_short} ? {rows} : {length}".format_map(local)
     name = names.fresh(f"{names[function]}_entry", file_scope=True)
     entry = writer.macros(
         "entry",
@@ -77,6 +81,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
         rank=kernel.rank,
         unit="groups" if kernel.cooperative else "work-items",
         block=lowered.block,
+        channels=channels,
         heap_bytes=heap_bytes,
         has_totals=bool(flags),
         **local,

@@ -320,7 +320,7 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
             fits += [(binding.reference, Scalar.of(t.dtype) or t) for t in part.fits]
     lowered, bindings = _with_members_apart(replace(lowered, parameters=tuple(variables)), bindings)
     arguments = {key: _with_lengths(each, Reference(key), axes) for key, each in arguments.items()}
-    return ir.Kernel(
+    kernel = ir.Kernel(
         lowered,
         tuple(bindings),
         argument_text.shown(name, arguments),
@@ -333,21 +333,22 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
         fma=specialisation.fma,
         conditions=axes.conditions(),
         merges_axes=axes.are_merged,
-        short_lengths=tuple(_short_lengths(frame, lowered, bindings)),
     )
+    return _with_short_lengths(frame, kernel)
 
 
-def _short_lengths(
-    frame: Frame, function: ir.Function, bindings: Sequence[ir.Binding]
-) -> Iterator[tuple[Given, int]]:
+def _with_short_lengths(frame: Frame, kernel: ir.Kernel) -> ir.Kernel:
     """The array library's kernels have none: they serve every shape, and are mostly run once."""
     found, most = frame.program.captures, frame.program.profile.short_rows
+    lengths, channels = [], []
     if most and not frame.is_trusted:
-        for axis, bounds in short_trailing_axes(function, bindings, found.axes, most):
+        for axis, bounds, has_channels in short_trailing_axes(kernel, found.axes, most):
             capture = capture_of(axis, bounds)
             found.recorded[capture.reference] = capture
             if 0 < bounds[0] == bounds[1]:
-                yield axis, bounds[0]
+                lengths.append((axis, bounds[0]))
+                channels += [bounds[0]] * has_channels
+    return replace(kernel, short_lengths=tuple(lengths), channels=min(channels, default=0))
 
 
 def _with_lengths(argument: Argument, reference: Reference, axes: Axes) -> Argument:

@@ -153,6 +153,7 @@ class Kernel:
     shared_arrays: tuple[SharedArray, ...] = ()  # that the launch sizes
     merges_axes: bool = False  # an axis of some view runs across several of its array's
     short_lengths: tuple[tuple[Given, int], ...] = ()  # parameters, until a pass fixes them
+    channels: int = 0  # one of those that the last id indexes, and so is likely to range over
 
     @property
     def cooperative(self) -> bool:

@@ -40,6 +40,7 @@ class Ids:
         self.positions = variables("group" if self._sizes else "first")
         self.extents = variables("groups" if self._sizes else "size")
         self.count = builder.temporary("count", kernel.index_type)
+        self.by_rows = builder.temporary("by_rows", Scalar.BOOL)  # `count` is of whole rows
         self._local = variables("lane")
         # The counters of the loops over work-items, with their most values.
         has_arrays = traversal.contains(kernel.function.body, ir.Allocate)

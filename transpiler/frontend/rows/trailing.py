@@ -8,7 +8,8 @@ type and test, so they cannot change what a kernel means.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from polykern.transpiler.conditions import Given
 from polykern.transpiler.frontend.rows.axes import Axes
@@ -16,18 +17,25 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 
 _LONGEST = 8  # of each axis
+_MOST_CHANNELS = 6  # more fill enough of a vector themselves
 _POSITIONS = ("global_id", "local_id", "group_id", "lane_id", "subgroup_id")
 _ID = Given("global_size", None, 0)  # stands for any of those
+_LAST_ID = Given("global_size", None, 1)  # but this for the last of a plain kernel's several
 
-_Sources = frozenset[Given]  # the lengths that an integer is computed from, and perhaps `_ID`
+_Sources = frozenset[Given]  # the lengths that an integer is computed from, and perhaps ids
 _NONE: _Sources = frozenset()
 
 
-def short_trailing_axes(
-    function: ir.Function, bindings: Sequence[ir.Binding], axes: Axes, most_elements: int
-) -> Iterator[tuple[Given, tuple[int, int]]]:
-    """The least and the most that the variant is for: one length for each short axis from the
-    last one back, and then all the longer lengths for the axis that ends the run."""
+class Trailing(NamedTuple):
+    axis: Given
+    bounds: tuple[int, int]  # the least and the most that the variant is for
+    has_channels: bool  # the last id indexes it, as in `rgb[y, x, c]`
+
+
+def short_trailing_axes(kernel: ir.Kernel, axes: Axes, most_elements: int) -> Iterator[Trailing]:
+    """One length for each short axis from the last one back, and then all the longer lengths for
+    the axis that ends the run."""
+    function, bindings = kernel.function, kernel.bindings
     parameters = {
         var: Given("shape", binding.reference, binding.axis)
         for var, binding in zip(function.parameters, bindings, strict=True)
@@ -40,7 +48,8 @@ def short_trailing_axes(
             arrays[axis.reference].append((var, axis))
     if not arrays:
         return
-    used, spread = traversal.mentions(function.body), _Spread()
+    last_id = kernel.rank - 1 if kernel.rank > 1 and not kernel.cooperative else None
+    used, spread = traversal.mentions(function.body), _Spread(last_id)
     spread.results(
         function,
         tuple(
@@ -51,10 +60,13 @@ def short_trailing_axes(
         room = most_elements
         for var, axis in reversed(trailing):
             if not (length := axes.length(axis)):
-                if axis in spread.axes or var not in used or not axes.allows_short:
+                ids = spread.ids[axis]
+                has_channels = ids == {_LAST_ID} and var is trailing[-1][0]
+                if (ids and not has_channels) or var not in used or not axes.allows_short:
                     break
-                length, most = axes.range_if_short(axis, min(room, _LONGEST))
-                yield axis, (length, most)
+                longest = _MOST_CHANNELS if has_channels else _LONGEST
+                length, most = axes.range_if_short(axis, min(room, longest))
+                yield Trailing(axis, (length, most), has_channels)
                 if not 0 < length == most:
                     break
             if not (room := room // length):
@@ -62,11 +74,13 @@ def short_trailing_axes(
 
 
 class _Spread:
-    """Finds the axes that work-items are spread along: those that are indexed with an id. Their
-    lengths are a problem's size, however small. One pass will do, as only speed depends on it."""
+    """Finds the axes that work-items are spread along: those that are indexed with an id. But for
+    channels, their lengths are a problem's size, however small. One pass will do, as only speed
+    depends on it."""
 
-    def __init__(self) -> None:
-        self.axes: set[Given] = set()
+    def __init__(self, last_id: int | None) -> None:
+        self.ids: dict[Given, _Sources] = defaultdict(frozenset)  # that index each axis
+        self._last_id = last_id
         self._results: dict[tuple[ir.Function, tuple[_Sources, ...]], list[_Sources]] = {}
 
     def results(self, function: ir.Function, given: tuple[_Sources, ...]) -> list[_Sources]:
@@ -91,13 +105,16 @@ class _Spread:
         match expr:
             case ir.Var():
                 return held.get(expr, _NONE)
+            case ir.Id("global_id", self._last_id):
+                return frozenset([_LAST_ID])
             case ir.Id(kind) if kind in _POSITIONS:
                 return frozenset([_ID])
             case ir.Call(function):
                 return self.results(function, found)[0]
             case ir.Bounded():
                 index, extent = found
-                self.axes |= extent if _ID in index else _NONE
+                for axis in extent:
+                    self.ids[axis] |= index & {_ID, _LAST_ID}
                 return index
             case ir.Element() | ir.Lookup() | ir.Address():
                 return _NONE
