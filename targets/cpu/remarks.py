@@ -21,7 +21,7 @@ _LIBRARY = os.path.join(os.path.dirname(library.__file__), "")
 
 @dataclass(frozen=True)
 class Usually(ir.If, operands="condition", blocks="then otherwise"):
-    """Its `otherwise` is a copy for rarer cases, such as an array's edges, of which nothing is said."""
+    """Its `otherwise` is for rarer cases, such as an array's edges, of which nothing is said."""
 
 
 class Note(NamedTuple):

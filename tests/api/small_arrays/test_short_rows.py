@@ -70,7 +70,7 @@ def test_other_targets_types_and_views_stay_general():
     assert not fixed(ends, np.zeros((2, 6))[:, :3])
 
 
-def test_an_axis_that_an_id_indexes_stays_general():
+def test_an_axis_that_an_id_indexes_stays_general_unless_it_holds_channels():
     def beside(row, j):
         return row[(j + 1) % len(row)]
 
@@ -82,7 +82,8 @@ def test_an_axis_that_an_id_indexes_stays_general():
         i, j = pk.global_id()
         out[i] += a[i, j, 0]
 
-    assert not fixed(shifted, np.zeros((2, 3)), ndrange=(2, 3))
+    assert not fixed(shifted, np.zeros((2, 7)), ndrange=(2, 7))
+    assert fixed(shifted, np.zeros((2, 3)), ndrange=(2, 3)) == {1: 3}
     assert fixed(red, np.zeros((2, 3, 4)), ndrange=(2, 3)) == {2: 4}
 
 
