@@ -30,7 +30,8 @@ def lacks_a_barrier(x, out):
     out[pk.global_id()] = tile[31 - pk.local_id()]
 
 
-@pk.kernel
+@pk.kernel(group_size=1)
 def shifts(x, out):
-    i = pk.global_id()
+    """A group of one stays scalar, and the sanitizer does not test the shifts of vectors."""
+    i = pk.group_id()
     out[i] = 1 << x[i]

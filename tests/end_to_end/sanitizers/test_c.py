@@ -38,8 +38,8 @@ def test_the_library_is_clean(sanitizers, check):
 @pytest.mark.parametrize(
     ("kernel", "words"),
     [
-        (faults.reads_past_the_end, "AddressSanitizer: heap-buffer-overflow"),
-        (faults.overruns_shared_memory, "index 32 out of bounds"),
+        (faults.reads_past_the_end, "(?s)AddressSanitizer.*READ.*1024-byte region"),
+        (faults.overruns_shared_memory, "(?s)AddressSanitizer.*WRITE.*'tile'.*overflows"),
         (faults.races_between_groups, "ThreadSanitizer: data race"),
     ],
 )
