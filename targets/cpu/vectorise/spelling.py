@@ -6,7 +6,7 @@ last operand, a load or a store is `vector_NAME_masked`. A macro may ask for the
 - `t`, the register of the result, and `a`, that of the first operand that has one;
 - `m`, the type in memory, and `halves`, which says that its indices take two registers;
 - `need(name, result, *operands)`, which gives the name of another primitive;
-- any register by its name, and `float16`;
+- any register by its name, `float16`, `uint16` and `int32`;
 - `cast(text, source, target)`, which gives a scalar conversion.
 """
 
@@ -34,7 +34,12 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.types import Pointer, Scalar, Type
 
-TEMPLATES = "cpu_vectors.jinja", "cpu_vector_casts.jinja", "cpu_vector_memory.jinja"
+TEMPLATES = (
+    "cpu_vectors.jinja",
+    "cpu_vector_casts.jinja",
+    "cpu_vector_memory.jinja",
+    "cpu_vector_records.jinja",
+)
 RESERVED = frozenset(
     {"LANES", "UNALIGNED", "VECTOR", "X86", *(each.name for each in REGISTERS.values())}
 )
@@ -77,7 +82,7 @@ class _Spelled:
 
 
 _TYPES = {str(each): _Spelled(each) for each in REGISTERS.values()}
-_TYPES["float16"] = _Spelled(Scalar.FLOAT16)
+_TYPES |= {str(each): _Spelled(each) for each in (Scalar.FLOAT16, Scalar.UINT16, Scalar.INT32)}
 
 
 class _Signature(NamedTuple):

@@ -165,6 +165,15 @@ def check_fma(register):
     return check
 
 
+def check_mul_add(register):
+    def check(call, data):
+        """Only some processors fuse it, so these need no rounding."""
+        a, b, c = data.rng.integers(1, 1000, (3, data.count(register)))
+        assert_same(call(a, b, c), a * b + c)
+
+    return check
+
+
 def check_rsqrt(call, data):
     a = data.values(FLOATS)
     np.testing.assert_allclose(call(a), 1 / np.sqrt(a.astype(float)), rtol=4e-7)
@@ -211,6 +220,7 @@ def computing():
         for name in ("sqrt", "rint", "floor", "ceil", "trunc"):
             yield like(getattr(np, name), name, t, t)
         yield case(check_fma(t), "fma", t, t, t, t)
+        yield case(check_mul_add(t), "mul_add", t, t, t, t)
         yield like(functools.partial(truncated, t.mask.lane.dtype), "truncate", t.mask, t)
     yield case(check_rsqrt, "rsqrt", FLOATS, FLOATS)
     yield like(functools.partial(truncated, np.int32), "truncate_pair", INTS, DOUBLES, DOUBLES)
@@ -316,6 +326,34 @@ def looking_up(type, length):
     return case(check, "look_up", t, pointer(type), t.mask, length=length)
 
 
+def gathering_near(type):
+    t = register_for(type)
+
+    def check(call, data):
+        """Indices that rise slowly or quickly, and some that stray from between the outer two."""
+        index = np.cumsum(data.rng.integers(data.round % 6 + 1, size=data.lanes)) - 20
+        index[1] += data.rng.choice([0, 0, 0, -40, 40])
+        array, least, start = data.memory(type, index)
+        assert_same(call(start, index), array[index - least])
+
+    return case(check, "gather_near", t, pointer(type), INTS)
+
+
+def streaming(type):
+    t = register_for(type)
+
+    def check(call, data):
+        """It bypasses the caches only where it is aligned."""
+        offset, value = data.round % 3, data.values(t)
+        array, _, _ = data.memory(type, np.arange(3 * len(value)))
+        expected = array.copy()
+        expected[offset:][: len(value)] = value
+        call(array[offset:].ctypes.data, value, data.round % 5 > 0)
+        assert_same(array, expected)
+
+    return case(check, "stream", None, pointer(type), t, Scalar.BOOL)
+
+
 def pointer(type):
     return Pointer(type, Space.GLOBAL, True)
 
@@ -338,7 +376,10 @@ def moving(types, strides, lengths):
 USUAL = [
     *computing(),
     *moving(["float32", "float64"], [3], [5, 20]),
-    *moving(["uint8", "int16"], [], []),
+    *moving(["uint8", "int16"], [3], []),
+    storing("store_records", Scalar.UINT8, False, 4),
+    *(streaming(Scalar(type)) for type in ("float32", "int64")),
+    *(gathering_near(Scalar(type)) for type in ("float32", "uint8")),
 ]
 TYPES = ["int8", "uint8", "int16", "uint16", "float16", "uint32", "float32", "int64", "float64"]
 
@@ -427,7 +468,7 @@ def test_each_primitive(build, tmp_path):
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("type", TYPES)
 def test_each_type_in_memory(type, build, tmp_path):
-    cases = list(moving([type], [2, 3, 4, 5, 8, 9, 16], [1, 3, 8, 16, 17, 32]))
+    cases = list(moving([type], [2, 3, 4, 5, 7, 8, 9, 16], [1, 3, 8, 16, 17, 32]))
     check_all(cases, command_of(build), tmp_path)
 
 
