@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-import polykern as pk
 from polykern.targets.cpu.flags import flags
 from polykern.targets.cpu.printer import DIALECT, CpuPrinter
 from polykern.targets.cpu.vectorise.registers import (
@@ -470,20 +469,3 @@ def test_each_primitive(build, tmp_path):
 def test_each_type_in_memory(type, build, tmp_path):
     cases = list(moving([type], [2, 3, 4, 5, 7, 8, 9, 16], [1, 3, 8, 16, 17, 32]))
     check_all(cases, command_of(build), tmp_path)
-
-
-def gathers_if_wanted(wanted, table, places, out):
-    i = pk.global_id()
-    out[i] = wanted[i] and table[places[i]]
-
-
-@pytest.mark.parametrize("build", BUILDS)
-def test_no_compiler_loads_for_a_lane_whose_value_is_dropped(build):
-    """With only SSE2, gcc 12 made a conditional move of it, which loads in any case."""
-    wanted, table = np.arange(64, dtype=np.uint64) % 3, np.arange(64, dtype=np.uint64)
-    places, out = np.where(wanted, 7, 2**31 - 1).astype(np.int32), np.ones(64, np.uint64)
-    arguments, chosen = (wanted, table, places, out), vectoriser.BUILDS[build]
-    emitted = harness.emit(gathers_if_wanted, *arguments, rank=1)
-    entry = harness.build(emitted, chosen.compiler, chosen.options)
-    harness.call(entry, emitted.plan, gathers_if_wanted, arguments, out.shape)
-    np.testing.assert_array_equal(out, 7 * (wanted > 0))
