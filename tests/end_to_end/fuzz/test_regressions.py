@@ -116,7 +116,7 @@ def test_a_while_loop_ends_for_work_items_that_skip_its_gather(rounds):
         out[i] = total
 
     x, out = np.arange(60, dtype=np.int32).reshape(20, 3), np.ones(50, np.int32)
-    assert "x_own" in weighted.source("cpu", x, out, rounds)
+    assert "own_x" in weighted.source("cpu", x, out, rounds)
     weighted(x, out, rounds, ndrange=50)
     assert out.tolist() == [*x[:, 1] * sum(range(rounds + 1)), *[0] * 30]
 
