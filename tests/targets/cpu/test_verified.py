@@ -30,7 +30,7 @@ def lower_and_verify(kernel, optimise):
             counters = set(traversal.writes(body))
             lanes = [lane for lane in ids.lanes if lane not in counters]
             flags = (total.is_own for total in lowering.totals)
-            given = (*ids.positions, *ids.extents, ids.count, *lanes, *flags)
+            given = (*ids.positions, *ids.extents, ids.count, ids.by_rows, *lanes, *flags)
             function = replace(kernel.function, body=body)
             verify(replace(kernel, function=function), lowered=Lowered(given))
             return body
@@ -41,7 +41,7 @@ def lower_and_verify(kernel, optimise):
     with mock.patch.object(lower.Lowering, "passes", verified):
         done = lower.lower(kernel, optimise)
     flags = (total.is_own for total in done.totals)
-    rules = Lowered((*done.positions, *done.extents, done.length, *flags))
+    rules = Lowered((*done.positions, *done.extents, done.length, done.by_rows, *flags))
     verify(replace(kernel, function=done.function), normalised=True, lowered=rules)
     assert not done.function.effects & Effect.WAITS
     return done
