@@ -22,7 +22,7 @@ from polykern.transpiler.passes.checks.reports import Report
 
 DIALECT = Dialect(
     templates=("c.jinja", "cpu.jinja", *TEMPLATES),
-    reserved=RESERVED,
+    reserved=RESERVED | {"vprintf"},  # which the runtime's guards.h declares
     shared="_Alignas(64)",
     forms={
         "infinity": Form("__builtin_inf{f}()"),

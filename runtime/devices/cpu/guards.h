@@ -2,6 +2,7 @@
 //
 // Such a kernel calls only these functions that may take a lock; the rest of what it calls is
 // arithmetic. Each tells the launcher when it is under way: see `polykern_guard` in interrupts.h.
+// They declare what an old clang has no builtin for.
 
 static void __polykern_unguarded(int calling, void* allocated) {}
 void (*__polykern_guard)(int calling, void* allocated) = __polykern_unguarded;
@@ -9,10 +10,11 @@ void (*__polykern_guard)(int calling, void* allocated) = __polykern_unguarded;
 __attribute__((unused))
 static inline void __polykern_printf(const char* format, ...)
 {
+    extern int vprintf(const char*, __builtin_va_list);
     __builtin_va_list values;
     __builtin_va_start(values, format);
     __polykern_guard(1, 0);
-    __builtin_vprintf(format, values);
+    vprintf(format, values);
     __polykern_guard(0, 0);
     __builtin_va_end(values);
 }
@@ -41,8 +43,9 @@ static inline double __polykern_strtod(const char* text, char** end)
 __attribute__((unused))
 static inline void* __polykern_malloc(__SIZE_TYPE__ size)
 {
+    extern void* malloc(__SIZE_TYPE__);
     __polykern_guard(1, 0);
-    void* block = __builtin_malloc(size);
+    void* block = malloc(size);
     __polykern_guard(0, block);
     return block;
 }
@@ -51,8 +54,9 @@ static inline void* __polykern_malloc(__SIZE_TYPE__ size)
 __attribute__((unused))
 static inline void __polykern_free(void* block)
 {
+    extern void free(void*);
     __polykern_guard(1, 0);
-    __builtin_free(block);
+    free(block);
 }
 
 #define __builtin_printf __polykern_printf

@@ -255,6 +255,7 @@ void polykern_reset(int threads, int pins, pthread_t main)
     for (int k = 0; k < threads; ++k) watch.runners[k] = (Runner){0};
     watch.main = main;
     watch.python = 0;
-    watch.has_watchdog = watch.watchdog.asleep = 0;
+    watch.has_watchdog = 0;
+    watch.watchdog.asleep = 0;
     watch.running = watch.poked = watch.due = watch.stopping = 0;
 }
