@@ -42,8 +42,9 @@ _ATOMIC_OPERANDS = {"load": 0, "cas": 2}
 class Lowered(NamedTuple):
     """Marks a kernel that a target is turning into an ordinary function, with one kind of memory.
 
-    An array may then be allocated in any block and passed whole, and a pointer cast to another type or
-    to `uint64` and back, or passed for one to bytes. A function with no body is the target's own. Copies of a block may declare the same variables, and slots no
+    An array may then be allocated in any block and passed whole, and a pointer cast to another type
+    or to `uint64` and back, or passed for one to bytes. A function with no body is the target's,
+    as is a subclass of a node. Copies of a block may declare the same variables, and slots no
     longer count. Every other rule holds.
     """
 

@@ -10,8 +10,8 @@ import functools
 from dataclasses import replace
 
 from polykern.targets.cpu.vectorise.formulas import Outside
-from polykern.targets.cpu.vectorise.memory import MAX_STRIDE
-from polykern.targets.cpu.vectorise.places import Index
+from polykern.targets.cpu.vectorise.memory.places import Index
+from polykern.targets.cpu.vectorise.memory.records import MAX_STRIDE
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal

@@ -9,7 +9,7 @@ from __future__ import annotations
 from polykern.targets.cpu.groups.lane_formulas import Formulas
 from polykern.targets.cpu.locality.strided_loops import MAX_SLOPE
 from polykern.targets.cpu.short_loops import rounds
-from polykern.targets.cpu.vectorise.rows import carried
+from polykern.targets.cpu.vectorise.memory.rows import carried
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir

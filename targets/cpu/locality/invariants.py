@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from polykern.targets.cpu.vectorise.formulas import Outside
-from polykern.targets.cpu.vectorise.places import locate, may_overlap
+from polykern.targets.cpu.vectorise.memory.places import locate, may_overlap
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from polykern.targets.cpu.groups.ids import WIDE_BLOCK
 from polykern.targets.cpu.vectorise.formulas import Outside
-from polykern.targets.cpu.vectorise.places import Index
+from polykern.targets.cpu.vectorise.memory.places import Index
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from polykern.targets.cpu.groups.atomics import relax
 from polykern.targets.cpu.locality.prefetch import Prefetch
 from polykern.targets.cpu.short_loops import rounds
-from polykern.targets.cpu.vectorise.atomics import WhenOwned
+from polykern.targets.cpu.vectorise.memory.atomics import WhenOwned
 from polykern.targets.emitted import MAX_TOTALS
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.pointers import origins

@@ -12,15 +12,15 @@ from polykern.targets.cpu.vectorise.costs import HEAVY, accessed, is_heavy, only
 from polykern.targets.cpu.vectorise.emitter import COMPARISONS, Emitter
 from polykern.targets.cpu.vectorise.isolation import isolate
 from polykern.targets.cpu.vectorise.lane_by_lane import Serial
-from polykern.targets.cpu.vectorise.packs import in_packs
-from polykern.targets.cpu.vectorise.places import Place, locate
-from polykern.targets.cpu.vectorise.registers import INTS, LONGS, MAX_LANES, Wide
-from polykern.targets.cpu.vectorise.rows import (
+from polykern.targets.cpu.vectorise.memory.places import Place, locate
+from polykern.targets.cpu.vectorise.memory.rows import (
     by_rounds,
     carried,
     has_independent_rounds,
     row_loads,
 )
+from polykern.targets.cpu.vectorise.packs import in_packs
+from polykern.targets.cpu.vectorise.registers import INTS, LONGS, MAX_LANES, Wide
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.targets.cpu.vectorise.statements import Vectoriser
 from polykern.targets.cpu.vectorise.totals import Total, find_totals, gather_atomics, in_cells

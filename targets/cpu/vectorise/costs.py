@@ -5,8 +5,9 @@ The figures are rough cycles for one lane, as on the x86 processors of the 2020s
 
 from __future__ import annotations
 
-from polykern.targets.cpu.vectorise.memory import MAX_PERMUTED, MAX_STRIDE, is_near
-from polykern.targets.cpu.vectorise.places import locate
+from polykern.targets.cpu.vectorise.memory.moves import MAX_PERMUTED, is_near
+from polykern.targets.cpu.vectorise.memory.places import locate
+from polykern.targets.cpu.vectorise.memory.records import MAX_STRIDE
 from polykern.targets.cpu.vectorise.registers import has_register
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.targets.cpu.weights import arithmetic

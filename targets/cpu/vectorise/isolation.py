@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from polykern.targets.cpu.vectorise.lane_by_lane import Serial
-from polykern.targets.cpu.vectorise.places import root
+from polykern.targets.cpu.vectorise.memory.places import root
 from polykern.targets.cpu.vectorise.registers import has_register, register_for
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.transpiler.ir import builder, traversal

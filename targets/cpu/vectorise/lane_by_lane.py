@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 from polykern.targets.c.halves import bits_of
-from polykern.targets.cpu.vectorise.places import root
+from polykern.targets.cpu.vectorise.memory.places import root
 from polykern.targets.cpu.vectorise.registers import (
     Wide,
     as_pointer,

@@ -6,11 +6,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from polykern.targets.cpu.short_loops import rounds
-from polykern.targets.cpu.vectorise.alignment import is_streamed, lanes_until_aligned, only_written
 from polykern.targets.cpu.vectorise.costs import scatters
 from polykern.targets.cpu.vectorise.emitter import apply, splat
 from polykern.targets.cpu.vectorise.isolation import MAX_PRIVATE_BYTES, private_bytes
 from polykern.targets.cpu.vectorise.lane_by_lane import Serial
+from polykern.targets.cpu.vectorise.memory.alignment import (
+    is_streamed,
+    lanes_until_aligned,
+    only_written,
+)
+from polykern.targets.cpu.vectorise.memory.rows import carried
 from polykern.targets.cpu.vectorise.registers import (
     LANES,
     MAX_LANES,
@@ -22,13 +27,13 @@ from polykern.targets.cpu.vectorise.registers import (
     register_for,
     register_of,
 )
-from polykern.targets.cpu.vectorise.rows import carried
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.targets.cpu.vectorise.statements import Vectoriser
 from polykern.targets.cpu.vectorise.totals import Total, zero
 from polykern.targets.cpu.weights import arithmetic, weight
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Buffer, Pointer, Space
 
 # Each round of a work-item's loop waits for the one before, and a scatter for its spilled indices,
@@ -58,8 +63,8 @@ def in_packs(
         partial = code.splat(var if total.is_idempotent else zero(builder.scalar(var)))
         whole.values[var] = code.copy(partial, f"{var.name}_lanes", "variable")
         rest.values[var] = code.unit(whole.values[var], 0)
-    # A total would round differently for each address.
-    may_align = units == 1 and not totals and count is None
+    # The order of sums and of atomics must not depend on an address.
+    may_align = units == 1 and count is None and not totals and loop.effects in Effect.STORES
     if is_whole:
         _whole(loop, loop.stop, whole)
     elif not is_twice:

@@ -13,10 +13,11 @@ from typing import Protocol
 
 from polykern.targets.cpu.remarks import Remarks
 from polykern.targets.cpu.shortcuts import RARELY
-from polykern.targets.cpu.vectorise import arithmetic, atomics
+from polykern.targets.cpu.vectorise import arithmetic
 from polykern.targets.cpu.vectorise.emitter import Emitter, each
 from polykern.targets.cpu.vectorise.lane_by_lane import LaneByLane, Serial
-from polykern.targets.cpu.vectorise.memory import Memory
+from polykern.targets.cpu.vectorise.memory import atomics
+from polykern.targets.cpu.vectorise.memory.moves import Memory
 from polykern.targets.cpu.vectorise.registers import (
     Register,
     Wide,
@@ -143,8 +144,7 @@ class Vectoriser:
 
     def block(self, block: ir.Block) -> None:
         code, rest = self.code, iter(block)
-        self.memory.plan_windows(block)
-        self.memory.plan_records(block)
+        self.memory.plan(block)
         for statement in rest:
             self.statement(statement)
             frame = next((f for f in reversed(self._frames) if f.mask or f.is_loop), None)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from polykern.targets.cpu.contraction import Contracted
 from polykern.targets.cpu.groups.atomics import updated
 from polykern.targets.cpu.vectorise.formulas import Outside
-from polykern.targets.cpu.vectorise.places import may_overlap
-from polykern.targets.cpu.vectorise.rows import carried
+from polykern.targets.cpu.vectorise.memory.places import may_overlap
+from polykern.targets.cpu.vectorise.memory.rows import carried
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Container, Iterator
 
-from polykern.targets.cpu.vectorise.places import locate, may_overlap, root
+from polykern.targets.cpu.vectorise.memory.places import locate, may_overlap, root
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read

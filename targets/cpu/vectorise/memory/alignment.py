@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Container
 
 from polykern.targets.cpu.vectorise.formulas import Outside
-from polykern.targets.cpu.vectorise.places import Place, locate, may_overlap
+from polykern.targets.cpu.vectorise.memory.places import Place, locate, may_overlap
 from polykern.targets.cpu.vectorise.registers import LANES, address
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.transpiler.analysis import accesses

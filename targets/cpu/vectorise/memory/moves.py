@@ -6,9 +6,7 @@ stores only those that fill whole records are joined; the rest run lane by lane.
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -17,7 +15,14 @@ from typing import TYPE_CHECKING
 from polykern.targets.c.implicit_casts import is_small
 from polykern.targets.cpu.vectorise.emitter import apply, each, reinterpret, splat
 from polykern.targets.cpu.vectorise.formulas import Outside
-from polykern.targets.cpu.vectorise.places import Index, Place, locate, may_overlap, named, root
+from polykern.targets.cpu.vectorise.memory.places import (
+    Index,
+    Place,
+    locate,
+    named,
+)
+from polykern.targets.cpu.vectorise.memory.records import MAX_STRIDE, whole_records, windows
+from polykern.targets.cpu.vectorise.memory.rows import row_loads
 from polykern.targets.cpu.vectorise.registers import (
     INTS,
     LONGS,
@@ -32,10 +37,7 @@ from polykern.targets.cpu.vectorise.registers import (
     primitive,
     register_for,
 )
-from polykern.targets.cpu.vectorise.rows import certain_loads, row_loads
 from polykern.targets.cpu.vectorise.shapes import Shapes
-from polykern.transpiler.analysis import accesses
-from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
@@ -43,10 +45,8 @@ from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
 if TYPE_CHECKING:
     from polykern.targets.cpu.vectorise.statements import Vectoriser
 
-MAX_STRIDE = MAX_LANES
 MAX_PERMUTED = 2 * MAX_LANES  # the elements of a table that is looked up in registers
 
-_STRAIGHT = ir.Store | ir.Assign | ir.Comment | ir.Blank
 _Record = dict[int, Wide | None]  # the value for each offset, once its store has been reached
 _Swapped = tuple[ir.Expr, ir.Expr, Callable[[ir.Expr], ir.Expr]]  # its address, mask and order
 
@@ -74,11 +74,8 @@ class Memory:
 
     def _start(self, place: Place) -> ir.Expr:
         start = address(place.pointer, place.at.value)
-        return (
-            self._code.scalar(start, "at")
-            if self._code.parts(register_for(place.type))[1:]
-            else start
-        )
+        has_parts = len(self._code.parts(register_for(place.type))) > 1
+        return self._code.scalar(start, "at") if has_parts else start
 
     # Private arrays have the lane as their last axis.
 
@@ -122,10 +119,10 @@ class Memory:
 
     def _load(self, access: ir.Expr, place: Place) -> Wide:
         slope, code = place.at.constant_slope, self._code
-        if slope is not None and -1 <= slope <= MAX_STRIDE:
-            return self._evenly_spaced(place, slope, self._windows.get(id(access), (0, 0)))
         if id(access) in self._rows:
             return self._from_tiles(place, *self._rows[id(access)])
+        if slope is not None and -1 <= slope <= MAX_STRIDE:
+            return self._evenly_spaced(place, slope, self._windows.get(id(access), (0, 0)))
         if swapped := self._swapped(place):
             register = register_for(place.type)
             loads = (swap(primitive("load", register, at, mask)) for at, mask, swap in swapped[1])
@@ -341,70 +338,11 @@ class Memory:
                     action("store_records", code.span, at, *values, *mask, stride=len(fields))
                 )
 
-    def plan_windows(self, block: ir.Block) -> None:
-        """Finds the loads of each lane's record that come with no branch between them."""
-        for is_straight, run in itertools.groupby(block, lambda s: isinstance(s, _STRAIGHT)):
-            statements = tuple(run) if is_straight else ()
-            changing = {s.var for s in statements if isinstance(s, ir.Assign) and not s.declares}
-            records: dict[object, list[tuple[int, ir.Expr]]] = defaultdict(list)
-            for load in (load for s in statements for load in certain_loads(s)):
-                place = self.place(load)
-                stride = (place and place.at.constant_slope) or 0
-                if (
-                    place
-                    and stride > 1
-                    and not accesses.loads(place.at.value)
-                    and changing.isdisjoint(variables_read(load))
-                ):
-                    terms, offset = place.at.terms()
-                    records[place.pointer, terms, stride, offset // stride].append((offset, load))
-            for loads in records.values():
-                lowest, highest = (end(offset for offset, _ in loads) for end in (min, max))
-                self._windows |= {
-                    id(load): (offset - lowest, highest - lowest) for offset, load in loads
-                }
-
-    def plan_records(self, block: ir.Block) -> None:
-        """Finds the stores that together fill each lane's consecutive elements."""
-        for position, first in enumerate(block):
-            if isinstance(first, ir.Store) and id(first) not in self._records:
-                place = self.place(first.place)
-                stride = (place and place.at.constant_slope) or 0
-                if place and place.array not in self.private and 1 < stride <= MAX_STRIDE:
-                    stores = self._record_from(block[position:], place, stride)
-                    record: _Record = dict.fromkeys(stores)
-                    self._records |= dict.fromkeys(map(id, stores.values()), record)
-
-    def _record_from(self, block: ir.Block, first: Place, stride: int) -> dict[int, ir.Store]:
-        """The stores by their offsets, if all can wait for the last."""
-        stores: dict[int, ir.Store] = {}
-        terms, inputs = first.at.terms()[0], {first.array, *variables_read(first.at.value)}
-
-        def offset_of(access: ir.Expr) -> int | None:
-            place = self.place(access)
-            if place and (place.array, place.type) == (first.array, first.type):
-                own, offset = place.at.terms()
-                return offset if own == terms and offset not in stores else None
-            return None
-
-        def overlaps(array: ir.Expr) -> bool:
-            return may_overlap(array, first.array, self._vectoriser.apart)
-
-        for statement in block:
-            if not isinstance(statement, _STRAIGHT):
-                break
-            reads = (e for e in _accesses(statement) if overlaps(_array_of(e)))
-            if stores and None in map(offset_of, reads):
-                break
-            if not inputs.isdisjoint(traversal.assigned(statement)):
-                break
-            if isinstance(statement, ir.Store) and overlaps(statement.element.array):
-                if (offset := offset_of(statement.place)) is None:
-                    break
-                stores[offset] = statement
-                if len(stores) == stride:
-                    return stores if max(stores) - min(stores) < stride else {}
-        return {}
+    def plan(self, block: ir.Block) -> None:
+        self._windows |= windows(block, self._shapes)
+        for stores in whole_records(block, self._shapes, self._vectoriser.apart):
+            record: _Record = dict.fromkeys(stores)
+            self._records |= dict.fromkeys(map(id, stores.values()), record)
 
 
 def is_near(place: Place, shapes: Shapes) -> bool:
@@ -437,30 +375,6 @@ def _why_stored_in_turn(place: Place | None) -> str | None:
     if (slope := place.at.constant_slope) in range(2, MAX_STRIDE + 1):
         return f"it leaves gaps in {named(place.array)}; store all {slope} neighbours together"
     return f"it scatters, as {_why_scattered(place)}"
-
-
-def _accesses(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
-    """The loads in a node, with their members, and the pointers that it passes on."""
-    inner = node
-    while isinstance(inner, ir.Field):
-        inner = inner.owner
-    if isinstance(inner, ir.Element):
-        assert not isinstance(node, ir.Statement)
-        yield node
-        operands = list(inner.indices)
-    elif isinstance(node, ir.Store):
-        operands = [*node.element.indices, node.value]
-    else:
-        operands = list(traversal.operands(node))
-        yield from (each for each in operands if isinstance(each.type, Pointer))
-    for operand in operands:
-        yield from _accesses(operand)
-
-
-def _array_of(access: ir.Expr) -> ir.Expr:
-    while isinstance(access, ir.Field):
-        access = access.owner
-    return root(access.array if isinstance(access, ir.Element) else access)
 
 
 def _part_start(start: ir.Expr, part: int, register: Register, slope: int) -> ir.Expr:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from polykern.targets.cpu.groups.atomics import updated
-from polykern.targets.cpu.vectorise.places import named
+from polykern.targets.cpu.vectorise.memory.places import named
 from polykern.targets.cpu.vectorise.registers import integer
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.ir import builder
