@@ -223,7 +223,8 @@ class Lowering:
             )
 
         def rows(region: ir.For) -> ir.Block:
-            if optimise and self.kernel.cooperative and (whole := as_one_row(region, ids.lanes)):
+            may_share = optimise and self.kernel.cooperative
+            if may_share and (whole := as_one_row(region, ids.lanes, self.program.apart)):
                 return lanes(whole, rounds(whole) or 1)
             if self._subgroups:
                 row = by_subgroups(region, ids.width, optimise, lanes)

@@ -238,3 +238,29 @@ def test_only_a_stride_that_starts_from_a_constant_is_unrolled():
     text = run(kernel, x, 4, extent=(1,), group_size=(8,))
     np.testing.assert_array_equal(x[:, 0], expected)
     assert re.findall(r"unroll \d+\s+while \((\w+)", text) == ["stride"]
+
+
+def column_sums(x, out):
+    t, tile = pk.local_id(), pk.shared(256, pk.int32)
+    for k in range(t, 256, 8):
+        tile[k] = x[k] + (tile[k - 8] if k >= 8 else 0)
+    pk.barrier()
+    for k in range(t, 256, 8):
+        out[k] = tile[k]
+
+
+def column_sums_in_slots(x, out):
+    t, slots = pk.local_id(), pk.shared(8, pk.int32)
+    slots[t] = 0
+    pk.barrier()
+    for k in range(t, 256, 8):
+        total = slots[k % 8] + x[k]
+        slots[k % 8] = total
+        out[k] = total
+
+
+@pytest.mark.parametrize("kernel", [column_sums, column_sums_in_slots])
+def test_rounds_of_a_shared_loop_see_the_earlier_ones(kernel):
+    x, out = np.arange(256, dtype=np.int32), np.zeros(256, np.int32)
+    pk.kernel(kernel)(x, out, groups=1, group_size=8, device="cpu")
+    np.testing.assert_array_equal(out, x.reshape(32, 8).cumsum(axis=0).ravel())
