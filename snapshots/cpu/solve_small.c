@@ -21,11 +21,20 @@ static void solve_small(
         const int size = 3;
         const int width = 4;
         for (int r = 0; r < size; ++r) {
+            vfloat tile[16];
+            vfloat tile_2[16];
             for (int c = 0; c < width; ++c) {
-                const float* at = &systems[(i * 3 + r) * 4 + c];
+                const int column = c & (LANES - 1);
+                if (column == 0) {
+                    const int value = (i * 3 + r) * 4 + c;
+                    load_tile_float32((vfloat*)tile, (unsigned long long)width - c, systems,
+                        splat_vint(-1), value + iota_vint() * 12);
+                    load_tile_float32((vfloat*)tile_2, (unsigned long long)width - c, systems,
+                        splat_vint(-1), value + (iota_vint() + LANES) * 12);
+                }
                 const int index = r * 4 + c;
-                m[index][0] = load_strided_float32_12_0_0(at);
-                m[index][1] = load_strided_float32_12_0_0(&at[LANES * 12]);
+                m[index][0] = tile[column];
+                m[index][1] = tile_2[column];
             }
         }
         for (int k = 0; k < size; ++k) {
@@ -117,10 +126,15 @@ static void solve_small(
         const int size = 3;
         const int width = 4;
         for (int r = 0; r < size; ++r) {
+            vfloat tile[16];
             for (int c = 0; c < width; ++c) {
+                const int column = c & (LANES - 1);
+                if (column == 0) {
+                    load_tile_float32((vfloat*)tile, (unsigned long long)width - c, systems, active,
+                        (i * 3 + r) * 4 + c + iota_vint() * 12);
+                }
                 const int index = r * 4 + c;
-                m[index][0] =
-                    load_strided_float32_12_0_0_masked(&systems[(i * 3 + r) * 4 + c], active);
+                m[index][0] = tile[column];
             }
         }
         for (int k = 0; k < size; ++k) {
@@ -198,13 +212,13 @@ int solve_small_entry(const char (*arguments)[8], const long long* extent, long 
     const float* systems = *(const float* const*)arguments[0];
     float* solutions = *(float* const*)arguments[1];
     (void)owned;
-    long long at_2[1] = {begin};
+    long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
         long long length = end - begin < 65536 ? end - begin : 65536;
-        solve_small(systems, solutions, at_2[0], length);
+        solve_small(systems, solutions, at[0], length);
         begin += length;
-        at_2[0] += length;
+        at[0] += length;
     }
     return 0;
 }

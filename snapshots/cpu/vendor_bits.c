@@ -14,13 +14,6 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // unrolling is a wish, not a need
 #endif
 
-static inline void finish_streams(void)
-{
-#if __x86_64__
-    __builtin_ia32_sfence();
-#endif
-}
-
 static inline void rotate_left(unsigned* row, int row_shape0)
 {
     for (int k = 0; k < row_shape0; k++) {
@@ -33,81 +26,69 @@ static inline int distance_(unsigned a, unsigned b)
     return __builtin_popcount(a ^ b);
 }
 
-static void vendor_bits(unsigned* restrict words, int* restrict out, int first, int size, int count)
+static void vendor_bits(unsigned* restrict words, int* restrict out, int first, int count)
 {
-    const int head = count >= 256 ? -(int)((unsigned long long)&out[first] / 4u) & (LANES - 1) : 0;
-    int done = 0;
-    int until = head > 0 ? done + head : count;
-    const bool streams = (long long)size >= 8388608 && count >= 1024;
-    while (done < count) {
-        const int split = until - ((until - done) & (LANES - 1));
-        for (int lane = done; lane < split; lane += LANES) {
-            #pragma GCC unroll 4
-            for (int l = 0; l < LANES; ++l) {
-                const int lane_2 = lane + l;
-                rotate_left(&words[3 * first + 3 * (long long)lane_2], 3);
-            }
-            vint result = splat_vint(0);
-            const vuint value = load_strided_uint32_3_0_1(&words[3 * first + 3 * (long long)lane]);
-            const vuint value_2 =
-                load_strided_uint32_3_1_1(&words[3 * first + 3 * (long long)lane + 1]);
-            vuint value_lanes[1];
-            value_lanes[0] = value;
-            vuint value_lanes_2[1];
-            value_lanes_2[0] = value_2;
-            vint result_lanes[1];
-            result_lanes[0] = result;
-            #pragma GCC unroll 4
-            for (int l = 0; l < LANES; ++l) {
-                unsigned value_3 = ((unsigned*)value_lanes)[l];
-                unsigned value_4 = ((unsigned*)value_lanes_2)[l];
-                int result_2 = ((int*)result_lanes)[l];
-                result_2 = distance_(value_3, value_4);
-                ((int*)result_lanes)[l] = result_2;
-            }
-            result = result_lanes[0];
-            stream_int32(&out[(long long)first + lane], result, streams);
+    const int split = count - (count & (LANES - 1));
+    for (int lane = 0; lane < split; lane += LANES) {
+        #pragma GCC unroll 4
+        for (int l = 0; l < LANES; ++l) {
+            const int lane_2 = lane + l;
+            rotate_left(&words[3 * first + 3 * (long long)lane_2], 3);
         }
-        for (int left = until - split; left > 0; left -= LANES) {
-            const int lane = until - left;
-            const vint active = iota_vint() < left;
-            unsigned long long active_2 = bits_vint(active);
-            while (active_2 != 0u) {
-                const int l = __builtin_ctzll(active_2);
-                active_2 &= active_2 - 1u;
-                const int lane_2 = lane + l;
-                rotate_left(&words[3 * first + 3 * (long long)lane_2], 3);
-            }
-            vint result = splat_vint(0);
-            const vuint value =
-                load_strided_uint32_3_0_1_masked(&words[3 * first + 3 * (long long)lane], active);
-            const vuint value_2 = load_strided_uint32_3_1_1_masked(&words[3 * first
-                    + 3 * (long long)lane + 1],
-                active);
-            vuint value_lanes[1];
-            value_lanes[0] = value;
-            vuint value_lanes_2[1];
-            value_lanes_2[0] = value_2;
-            vint result_lanes[1];
-            result_lanes[0] = result;
-            unsigned long long active_3 = bits_vint(active);
-            while (active_3 != 0u) {
-                const int l = __builtin_ctzll(active_3);
-                active_3 &= active_3 - 1u;
-                unsigned value_3 = ((unsigned*)value_lanes)[l];
-                unsigned value_4 = ((unsigned*)value_lanes_2)[l];
-                int result_2 = ((int*)result_lanes)[l];
-                result_2 = distance_(value_3, value_4);
-                ((int*)result_lanes)[l] = result_2;
-            }
-            result = result_lanes[0];
-            store_int32_masked(&out[(long long)first + lane], result, active);
+        vint result = splat_vint(0);
+        const vuint value = load_strided_uint32_3_0_1(&words[3 * first + 3 * (long long)lane]);
+        const vuint value_2 =
+            load_strided_uint32_3_1_1(&words[3 * first + 3 * (long long)lane + 1]);
+        vuint value_lanes[1];
+        value_lanes[0] = value;
+        vuint value_lanes_2[1];
+        value_lanes_2[0] = value_2;
+        vint result_lanes[1];
+        result_lanes[0] = result;
+        #pragma GCC unroll 4
+        for (int l = 0; l < LANES; ++l) {
+            unsigned value_3 = ((unsigned*)value_lanes)[l];
+            unsigned value_4 = ((unsigned*)value_lanes_2)[l];
+            int result_2 = ((int*)result_lanes)[l];
+            result_2 = distance_(value_3, value_4);
+            ((int*)result_lanes)[l] = result_2;
         }
-        done = until;
-        until = count;
+        result = result_lanes[0];
+        store_int32(&out[(long long)first + lane], result);
     }
-    if (streams) {
-        finish_streams();
+    for (int left = count - split; left > 0; left -= LANES) {
+        const int lane = count - left;
+        const vint active = iota_vint() < left;
+        unsigned long long active_2 = bits_vint(active);
+        while (active_2 != 0u) {
+            const int l = __builtin_ctzll(active_2);
+            active_2 &= active_2 - 1u;
+            const int lane_2 = lane + l;
+            rotate_left(&words[3 * first + 3 * (long long)lane_2], 3);
+        }
+        vint result = splat_vint(0);
+        const vuint value =
+            load_strided_uint32_3_0_1_masked(&words[3 * first + 3 * (long long)lane], active);
+        const vuint value_2 =
+            load_strided_uint32_3_1_1_masked(&words[3 * first + 3 * (long long)lane + 1], active);
+        vuint value_lanes[1];
+        value_lanes[0] = value;
+        vuint value_lanes_2[1];
+        value_lanes_2[0] = value_2;
+        vint result_lanes[1];
+        result_lanes[0] = result;
+        unsigned long long active_3 = bits_vint(active);
+        while (active_3 != 0u) {
+            const int l = __builtin_ctzll(active_3);
+            active_3 &= active_3 - 1u;
+            unsigned value_3 = ((unsigned*)value_lanes)[l];
+            unsigned value_4 = ((unsigned*)value_lanes_2)[l];
+            int result_2 = ((int*)result_lanes)[l];
+            result_2 = distance_(value_3, value_4);
+            ((int*)result_lanes)[l] = result_2;
+        }
+        result = result_lanes[0];
+        store_int32_masked(&out[(long long)first + lane], result, active);
     }
 }
 
@@ -122,7 +103,7 @@ int vendor_bits_entry(const char (*arguments)[8], const long long* extent, long 
     (void)extent;
     while (begin < end) {
         long long length = end - begin < 65536 ? end - begin : 65536;
-        vendor_bits(words, out, at[0], extent[0], length);
+        vendor_bits(words, out, at[0], length);
         begin += length;
         at[0] += length;
     }
