@@ -83,7 +83,7 @@ class _Array:
         shape = (*own, *extents.values()) if self._interleaved else (*extents.values(), *own)
         match var.type:
             case Buffer(element) | (Scalar() | Struct() as element):
-                # Compilers vectorise bytes better than bools.
+                # Vectors load and store bools as bytes.
                 element = Scalar.UINT8 if var.type is Scalar.BOOL else element
             case Pointer():
                 element = Scalar.UINT64
