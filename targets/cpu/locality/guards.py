@@ -51,7 +51,7 @@ def as_bounds(region: ir.For) -> ir.Block:
         exists = builder.all_of([op("le", start, level), op("lt", level, stop)])
         return (replace(guard, condition=exists, then=body),)
     if name in ("le", "gt"):
-        level = op("add", op("min", level, stop), 1)
+        level = op("add", op("min", level, op("sub", stop, 1)), 1)
     bound = builder.temporary("bound", lane.type)
     start, stop = (start, bound) if name in ("lt", "le") else (bound, stop)
     loop = replace(region, start=start, stop=stop, body=prune((*head, *guard.then)))

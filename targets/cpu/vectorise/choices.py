@@ -6,17 +6,21 @@ import functools
 from collections.abc import Container
 from dataclasses import replace
 
+from polykern.targets.cpu.groups.fission import map_regions
+from polykern.targets.cpu.groups.ids import WIDE_BLOCK
+from polykern.targets.cpu.locality.runs import in_runs
 from polykern.targets.cpu.remarks import Remarks, Usually
 from polykern.targets.cpu.short_loops import rounds
 from polykern.targets.cpu.vectorise.costs import HEAVY, accessed, is_heavy, only_moves
 from polykern.targets.cpu.vectorise.emitter import COMPARISONS, Emitter
 from polykern.targets.cpu.vectorise.isolation import isolate
 from polykern.targets.cpu.vectorise.lane_by_lane import Serial
-from polykern.targets.cpu.vectorise.memory.places import Place, locate
+from polykern.targets.cpu.vectorise.memory.places import locate
 from polykern.targets.cpu.vectorise.memory.rows import (
     by_rounds,
     carried,
     has_independent_rounds,
+    is_plain,
     row_loads,
 )
 from polykern.targets.cpu.vectorise.packs import in_packs
@@ -27,8 +31,8 @@ from polykern.targets.cpu.vectorise.totals import Total, find_totals, gather_ato
 from polykern.targets.cpu.vectorise.variants import Variants
 from polykern.targets.cpu.weights import arithmetic
 from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Scalar, Space, Struct
 from polykern.transpiler.passes.checks.lowering import watches_memory
@@ -66,6 +70,8 @@ class Program:
             if isinstance(statement, ir.For) and isinstance(statement.hint, ir.Vectorise):
                 vectorised = self._region(statement)
                 statement = replace(statement, hint=None)
+            elif isinstance(statement, ir.For) and (runs := self._own_runs(statement)):
+                vectorised = map_regions(runs, statement.counter, self._own_run)
             elif isinstance(statement, ir.For) and self._gains_alone(statement):
                 vectorised = self._own_loop(statement)
             elif isinstance(statement, Usually):
@@ -135,6 +141,11 @@ class Program:
     def _runs_alone(self, loop: ir.For, lanes: Shapes) -> str | None:
         """Why a loop along each work-item's own row is not for several of them at once, if so.
         With no words, it is because its rounds make better lanes."""
+        runs = (s for s in traversal.statements(self._own_runs(loop)) if isinstance(s, ir.For))
+        is_better = any(self._why_alone(run, lanes) == "" for run in runs)
+        return "" if is_better else self._why_alone(loop, lanes)
+
+    def _why_alone(self, loop: ir.For, lanes: Shapes) -> str | None:
         if (rounds(loop) or MAX_LANES) < MAX_LANES:
             return None
         own = by_rounds(loop)
@@ -163,15 +174,26 @@ class Program:
     def _gains_alone(self, loop: ir.For) -> bool:
         if (rounds(loop) or MAX_LANES) < MAX_LANES or not has_independent_rounds(loop, self.apart):
             return False
-        in_order, own = self._in_order(loop), by_rounds(loop)
+        in_order = self._in_order(loop)
         if not all(isinstance(var.type, Scalar | Struct) for var in in_order):
             return False
-        places: list[Place | None] = [locate(access, own) for access in accessed(loop.body)]
-        is_even = all(
-            place and place.at.slope and (place.at.constant_slope or 0) in range(-1, 5)
-            for place in places
-        )
-        return is_heavy(loop.body) or (is_even and bool(places) and not in_order)
+        return is_heavy(loop.body) or (_is_even(loop) and not in_order)
+
+    def _own_runs(self, loop: ir.For) -> ir.Block:
+        """The loop in runs, if that makes its clamped or wrapped indices even. Else nothing."""
+        is_long = (rounds(loop) or WIDE_BLOCK) > 2 * MAX_LANES
+        if not (is_long and builder.scalar(loop.counter) in (Scalar.INT32, Scalar.INT64)):
+            return ()
+        if not is_plain(loop) or traversal.contains(loop.body, ir.For, ir.While):
+            return ()
+        if carried(loop) or _is_even(loop):
+            return ()
+        runs = in_runs(loop, WIDE_BLOCK)
+        loops = (s for s in traversal.statements(runs) if isinstance(s, ir.For))
+        return runs if any(_is_even(run) and self._gains_alone(run) for run in loops) else ()
+
+    def _own_run(self, run: ir.For) -> ir.Block:
+        return (_is_even(run) and self._gains_alone(run) and self._own_loop(run)) or (run,)
 
     def _own_loop(self, loop: ir.For) -> ir.Block | None:
         totals = find_totals(loop, self._kernel.fast_math)
@@ -187,6 +209,16 @@ class Program:
                 )
                 self.remarks.add(update.span, "runs lane by lane", why)
         return prune((*before, *self._packs(replace(loop, body=body), shapes, totals), *after))
+
+
+def _is_even(loop: ir.For) -> bool:
+    """Whether it has accesses, and each takes short equal steps from round to round."""
+    own = by_rounds(loop)
+    places = [locate(access, own) for access in accessed(loop.body)]
+    return bool(places) and all(
+        place and place.at.slope and (place.at.constant_slope or 0) in range(-1, 5)
+        for place in places
+    )
 
 
 def _needs_order(region: ir.For) -> tuple[Span, str] | None:

@@ -31,7 +31,7 @@ def by_rounds(loop: ir.For) -> Shapes:
     return Shapes(loop.body, loop.counter, carried(loop))
 
 
-def _is_plain(loop: ir.For) -> bool:
+def is_plain(loop: ir.For) -> bool:
     """Whether it takes every step, and all that it does to memory is there to be seen."""
     return (
         integer_value(loop.step) == 1
@@ -56,7 +56,7 @@ def _reassigned(block: ir.Block) -> set[ir.Var]:
 
 def row_loads(loop: ir.For, apart: Container[ir.Expr]) -> Iterator[ir.Expr]:
     """The loads of each round's next element, which nothing changes before that round."""
-    if not _is_plain(loop):
+    if not is_plain(loop):
         return
     written, reassigned = _written(loop.body), _reassigned(loop.body)
 
@@ -97,7 +97,7 @@ def certain_loads(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
 
 def has_independent_rounds(loop: ir.For, apart: Container[ir.Expr]) -> bool:
     """Apart from `carried` variables, each of which only one statement reads and assigns."""
-    if not _is_plain(loop) or traversal.contains(loop.body, ir.Atomic, ir.For, ir.While):
+    if not is_plain(loop) or traversal.contains(loop.body, ir.Atomic, ir.For, ir.While):
         return False
     statements = list(traversal.statements(loop.body))
     mentions = Counter(v for s in statements for v in {*variables_read(s), *traversal.assigned(s)})

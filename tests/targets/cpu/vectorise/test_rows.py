@@ -179,3 +179,45 @@ def test_rounds_at_the_limits_of_their_type(dtype):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     for start, stop in (low, low + 37), (high - 37, high), (high - 3, low + 9), (5, -30):
         assert_agrees(kernel, np.ones(3, np.uint32), dtype(start), dtype(stop), lengths=[3])
+
+
+def clamped(a, out, shift, n):
+    i = pk.global_id()
+    for k in range(n):
+        out[i, k] = a[i, max(k - shift, 0)] + a[i, k] * 3 - a[i, min(k + 2, n - 1)]
+
+
+def from_the_end(a, out, shift, n):
+    i = pk.global_id()
+    for k in range(-shift, n - shift):
+        out[i, k] = a[i, k] * 2 - a[i, k - 1]
+
+
+def periodic(a, out, shift, n):
+    i = pk.global_id()
+    for k in range(n):
+        out[i, k] = a[i, (k + shift + i) % n]
+
+
+def clamped_under_a_guard(a, out, shift, n):
+    i = pk.global_id()
+    for k in range(n):
+        if k <= shift + i:
+            out[i, k] = a[i, max(k - 1, 0)]
+
+
+def clamped_in_place(a, out, shift, n):
+    i = pk.global_id()
+    for k in range(n):
+        out[i, k] = (out[i, max(k - 1, 0)] + a[i, k]) & 1023
+
+
+@pytest.mark.parametrize(
+    "function", [clamped, from_the_end, periodic, clamped_under_a_guard, clamped_in_place]
+)
+def test_an_own_loop_with_edges_is_split_into_runs(function):
+    kernel, a = pk.kernel(function), integers(ROWS, MOST + 2)
+    for shift in (0, 1, 37):
+        assert_rounds_agree(kernel, a, np.zeros_like(a), shift, count=19)
+    text = kernel.source("cpu", a, np.zeros_like(a), 1, MOST)
+    assert ("k += LANES" in text) == (function is not clamped_in_place)
