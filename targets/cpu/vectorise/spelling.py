@@ -175,7 +175,7 @@ class Spelling:
     ) -> str:
         registers = [each for each in operands if isinstance(each, Register)]
         memory = [each for each in operands if isinstance(each, Scalar) and name != "splat"]
-        memory = memory[:1] if name == "stream" else memory[-1:]
+        memory = memory[:1] if name in ("stream", "load_spaced") else memory[-1:]
         own, given = result or registers[0], dict(options)
         unmasked = given["stride"] + 1 if name == "store_records" else _UNMASKED_OPERANDS.get(name)
         masked = ["masked"] * (len(operands) > (unmasked or len(operands)))

@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from polykern.targets.cpu.vectorise.statements import Vectoriser
 
 MAX_PERMUTED = 2 * MAX_LANES  # the elements of a table that is looked up in registers
+MAX_SPACED = 4  # the longest stride, of those known only at run time, that beats a gather
 
 _Record = dict[int, Wide | None]  # the value for each offset, once its store has been reached
 _Swapped = tuple[ir.Expr, ir.Expr, Callable[[ir.Expr], ir.Expr]]  # its address, mask and order
@@ -135,12 +136,30 @@ class Memory:
         why = _why_scattered(place)
         if place.at.slope is None or slope is not None:
             return self._gather(place, why)
+        held = code.register(Scalar.UINT8 if place.type is Scalar.BOOL else place.type)
         return self._vectoriser.either(
             builder.op("eq", place.at.slope, 1),
             lambda: self._evenly_spaced(place, 1),
-            lambda: self._gather(place, why),
-            code.register(Scalar.UINT8 if place.type is Scalar.BOOL else place.type),
+            partial(self._spaced, place, place.at.slope, why, held),
+            held,
         )
+
+    def _spaced(self, place: Place, slope: ir.Expr, why: str, held: Register) -> Wide:
+        """A stride that only the launch knows, such as a view's, is often short."""
+        if self._vectoriser.mask:
+            return self._gather(place, why)
+
+        def permuted() -> Wide:
+            register, start = register_for(place.type), self._start(place)
+            stride = builder.cast(slope, Scalar.INT32)
+            return tuple(
+                primitive("load_spaced", register, _part_start(start, k, register, stride), stride)
+                for k in range(len(self._code.parts(register)))
+            )
+
+        is_short = [builder.op("gt", slope, 1), builder.op("le", slope, MAX_SPACED)]
+        gathered = partial(self._gather, place, why)
+        return self._vectoriser.either(builder.all_of(is_short), permuted, gathered, held)
 
     def _evenly_spaced(self, place: Place, slope: int, window: tuple[int, int] = (0, 0)) -> Wide:
         register = register_for(place.type)
@@ -377,9 +396,9 @@ def _why_stored_in_turn(place: Place | None) -> str | None:
     return f"it scatters, as {_why_scattered(place)}"
 
 
-def _part_start(start: ir.Expr, part: int, register: Register, slope: int) -> ir.Expr:
+def _part_start(start: ir.Expr, part: int, register: Register, slope: int | ir.Expr) -> ir.Expr:
     """The lowest address of a part's lanes."""
-    if slope < 0:
+    if isinstance(slope, int) and slope < 0:
         return address(start, builder.op("sub", integer(1), first_lane_of(part + 1, register)))
     return address(start, builder.op("mul", first_lane_of(part, register), slope))
 

@@ -338,6 +338,18 @@ def gathering_near(type):
     return case(check, "gather_near", t, pointer(type), INTS)
 
 
+def loading_spaced(type):
+    t = register_for(type)
+
+    def check(call, data):
+        stride = data.round % 3 + 2
+        index = np.arange(data.lanes * 32 // t.bits) * stride
+        array, _, start = data.memory(type, index)
+        assert_same(call(start, np.int32(stride)), array[index])
+
+    return case(check, "load_spaced", t, pointer(type), Scalar.INT32)
+
+
 def streaming(type):
     t = register_for(type)
 
@@ -379,6 +391,7 @@ USUAL = [
     storing("store_records", Scalar.UINT8, False, 4),
     *(streaming(Scalar(type)) for type in ("float32", "int64")),
     *(gathering_near(Scalar(type)) for type in ("float32", "uint8")),
+    *(loading_spaced(Scalar(type)) for type in ("float32", "float64", "uint8")),
 ]
 TYPES = ["int8", "uint8", "int16", "uint16", "float16", "uint32", "float32", "int64", "float64"]
 
