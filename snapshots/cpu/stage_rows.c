@@ -47,32 +47,56 @@ static void stage_rows(
         if (x_view_start_slope == 1) {
             chosen = load_uint16(&x[x_view_start + 2]);
         } else {
-            chosen = gather_uint16(x, splat_vint(-1),
-                x_view_start + 2 + iota_vint() * x_view_start_slope);
+            vint chosen_2 = splat_vint(0);
+            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+                chosen_2 = load_spaced_uint16(&x[x_view_start + 2], x_view_start_slope);
+            } else {
+                chosen_2 = gather_uint16(x, splat_vint(-1),
+                    x_view_start + 2 + iota_vint() * x_view_start_slope);
+            }
+            chosen = chosen_2;
         }
         const vint loaded_0 = chosen;
         vint chosen_2 = splat_vint(0);
         if (x_view_start_slope == 1) {
             chosen_2 = load_uint16(&x[x_view_start + (2 + 1)]);
         } else {
-            chosen_2 = gather_uint16(x, splat_vint(-1),
-                x_view_start + (2 + 1) + iota_vint() * x_view_start_slope);
+            vint chosen_3 = splat_vint(0);
+            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+                chosen_3 = load_spaced_uint16(&x[x_view_start + (2 + 1)], x_view_start_slope);
+            } else {
+                chosen_3 = gather_uint16(x, splat_vint(-1),
+                    x_view_start + (2 + 1) + iota_vint() * x_view_start_slope);
+            }
+            chosen_2 = chosen_3;
         }
         const vint loaded_1 = chosen_2;
         vint chosen_3 = splat_vint(0);
         if (x_view_start_slope == 1) {
             chosen_3 = load_uint16(&x[x_view_start + (2 + 2)]);
         } else {
-            chosen_3 = gather_uint16(x, splat_vint(-1),
-                x_view_start + (2 + 2) + iota_vint() * x_view_start_slope);
+            vint chosen_4 = splat_vint(0);
+            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+                chosen_4 = load_spaced_uint16(&x[x_view_start + (2 + 2)], x_view_start_slope);
+            } else {
+                chosen_4 = gather_uint16(x, splat_vint(-1),
+                    x_view_start + (2 + 2) + iota_vint() * x_view_start_slope);
+            }
+            chosen_3 = chosen_4;
         }
         const vint loaded_2 = chosen_3;
         vint chosen_4 = splat_vint(0);
         if (x_view_start_slope == 1) {
             chosen_4 = load_uint16(&x[x_view_start + (2 + 3)]);
         } else {
-            chosen_4 = gather_uint16(x, splat_vint(-1),
-                x_view_start + (2 + 3) + iota_vint() * x_view_start_slope);
+            vint chosen_5 = splat_vint(0);
+            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+                chosen_5 = load_spaced_uint16(&x[x_view_start + (2 + 3)], x_view_start_slope);
+            } else {
+                chosen_5 = gather_uint16(x, splat_vint(-1),
+                    x_view_start + (2 + 3) + iota_vint() * x_view_start_slope);
+            }
+            chosen_4 = chosen_5;
         }
         const vint loaded_3 = chosen_4;
         // load2, inlined
@@ -80,24 +104,42 @@ static void stage_rows(
         if (x_view_start_slope == 1) {
             chosen_5 = load_uint16(&x[x_view_start + 6]);
         } else {
-            chosen_5 = gather_uint16(x, splat_vint(-1),
-                x_view_start + 6 + iota_vint() * x_view_start_slope);
+            vint chosen_6 = splat_vint(0);
+            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+                chosen_6 = load_spaced_uint16(&x[x_view_start + 6], x_view_start_slope);
+            } else {
+                chosen_6 = gather_uint16(x, splat_vint(-1),
+                    x_view_start + 6 + iota_vint() * x_view_start_slope);
+            }
+            chosen_5 = chosen_6;
         }
         const vint loaded_0_2 = chosen_5;
         vint chosen_6 = splat_vint(0);
         if (x_view_start_slope == 1) {
             chosen_6 = load_uint16(&x[x_view_start + (6 + 1)]);
         } else {
-            chosen_6 = gather_uint16(x, splat_vint(-1),
-                x_view_start + (6 + 1) + iota_vint() * x_view_start_slope);
+            vint chosen_7 = splat_vint(0);
+            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+                chosen_7 = load_spaced_uint16(&x[x_view_start + (6 + 1)], x_view_start_slope);
+            } else {
+                chosen_7 = gather_uint16(x, splat_vint(-1),
+                    x_view_start + (6 + 1) + iota_vint() * x_view_start_slope);
+            }
+            chosen_6 = chosen_7;
         }
         const vint loaded_1_2 = chosen_6;
         vint chosen_7 = splat_vint(0);
         if (x_view_start_slope == 1) {
             chosen_7 = load_uint16(&x[x_view_start + 8]);
         } else {
-            chosen_7 = gather_uint16(x, splat_vint(-1),
-                x_view_start + 8 + iota_vint() * x_view_start_slope);
+            vint chosen_8 = splat_vint(0);
+            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+                chosen_8 = load_spaced_uint16(&x[x_view_start + 8], x_view_start_slope);
+            } else {
+                chosen_8 = gather_uint16(x, splat_vint(-1),
+                    x_view_start + 8 + iota_vint() * x_view_start_slope);
+            }
+            chosen_7 = chosen_8;
         }
         const vint value = chosen_7;
         // store4, inlined
