@@ -28,15 +28,11 @@ static void blend(
             vfloat chosen = splat_vfloat((float)0);
             if (b_stride1 == 1) {
                 chosen = load_float32(&b[i * b_stride0 + j * b_stride1]);
+            } else if (b_stride1 > 1 && b_stride1 <= 4) {
+                chosen = load_spaced_float32(&b[i * b_stride0 + j * b_stride1], b_stride1);
             } else {
-                vfloat chosen_2 = splat_vfloat((float)0);
-                if (b_stride1 > 1 && b_stride1 <= 4) {
-                    chosen_2 = load_spaced_float32(&b[i * b_stride0 + j * b_stride1], b_stride1);
-                } else {
-                    chosen_2 = gather_float32(b, splat_vint(-1),
-                        i * b_stride0 + j * b_stride1 + iota_vint() * b_stride1);
-                }
-                chosen = chosen_2;
+                chosen = gather_float32(b, splat_vint(-1),
+                    i * b_stride0 + j * b_stride1 + iota_vint() * b_stride1);
             }
             store_float32(&a[(long long)(first0 * a_stride0 + first1) + lane1],
                 mul_add_vfloat(splat_vfloat(weight),

@@ -33,21 +33,16 @@ static void pixel_shuffle(
             chosen = load_int16(&x[((n * x_shape1 + ((c * tall + dy) * wide + dx)) * x_shape2 + row)
                     * x_shape3
                 + col]);
+        } else if (x_shape2 * x_shape3 > 1 && x_shape2 * x_shape3 <= 4) {
+            chosen = load_spaced_int16(&x[((n * x_shape1 + ((c * tall + dy) * wide + dx)) * x_shape2
+                            + row)
+                        * x_shape3
+                    + col],
+                x_shape2 * x_shape3);
         } else {
-            vint chosen_2 = splat_vint(0);
-            if (x_shape2 * x_shape3 > 1 && x_shape2 * x_shape3 <= 4) {
-                chosen_2 = load_spaced_int16(&x[((n * x_shape1 + ((c * tall + dy) * wide + dx))
-                                    * x_shape2
-                                + row)
-                            * x_shape3
-                        + col],
-                    x_shape2 * x_shape3);
-            } else {
-                chosen_2 = gather_int16(x, splat_vint(-1),
-                    ((n * x_shape1 + ((c * tall + dy) * wide + dx)) * x_shape2 + row) * x_shape3
-                        + col + iota_vint() * (x_shape2 * x_shape3));
-            }
-            chosen = chosen_2;
+            chosen = gather_int16(x, splat_vint(-1),
+                ((n * x_shape1 + ((c * tall + dy) * wide + dx)) * x_shape2 + row) * x_shape3 + col
+                    + iota_vint() * (x_shape2 * x_shape3));
         }
         store_int16(&out[(long long)(((first0 * out_shape1 + first1) * out_shape2
                             + (first2 * size3 + first3))

@@ -20,57 +20,41 @@ static void reverse_fours(
         vfloat chosen = splat_vfloat((float)0);
         if (4 * x_stride0 == 1) {
             chosen = load_float32(&x[(i + 3) * x_stride0]);
+        } else if (4 * x_stride0 > 1 && 4 * x_stride0 <= 4) {
+            chosen = load_spaced_float32(&x[(i + 3) * x_stride0], 4 * x_stride0);
         } else {
-            vfloat chosen_2 = splat_vfloat((float)0);
-            if (4 * x_stride0 > 1 && 4 * x_stride0 <= 4) {
-                chosen_2 = load_spaced_float32(&x[(i + 3) * x_stride0], 4 * x_stride0);
-            } else {
-                chosen_2 = gather_float32(x, splat_vint(-1),
-                    (i + 3) * x_stride0 + iota_vint() * (4 * x_stride0));
-            }
-            chosen = chosen_2;
+            chosen = gather_float32(x, splat_vint(-1),
+                (i + 3) * x_stride0 + iota_vint() * (4 * x_stride0));
         }
         const vfloat value = chosen;
         vfloat chosen_2 = splat_vfloat((float)0);
         if (4 * x_stride0 == 1) {
             chosen_2 = load_float32(&x[(i + 2) * x_stride0]);
+        } else if (4 * x_stride0 > 1 && 4 * x_stride0 <= 4) {
+            chosen_2 = load_spaced_float32(&x[(i + 2) * x_stride0], 4 * x_stride0);
         } else {
-            vfloat chosen_3 = splat_vfloat((float)0);
-            if (4 * x_stride0 > 1 && 4 * x_stride0 <= 4) {
-                chosen_3 = load_spaced_float32(&x[(i + 2) * x_stride0], 4 * x_stride0);
-            } else {
-                chosen_3 = gather_float32(x, splat_vint(-1),
-                    (i + 2) * x_stride0 + iota_vint() * (4 * x_stride0));
-            }
-            chosen_2 = chosen_3;
+            chosen_2 = gather_float32(x, splat_vint(-1),
+                (i + 2) * x_stride0 + iota_vint() * (4 * x_stride0));
         }
         const vfloat value_2 = chosen_2;
         vfloat chosen_3 = splat_vfloat((float)0);
         if (4 * x_stride0 == 1) {
             chosen_3 = load_float32(&x[(i + 1) * x_stride0]);
+        } else if (4 * x_stride0 > 1 && 4 * x_stride0 <= 4) {
+            chosen_3 = load_spaced_float32(&x[(i + 1) * x_stride0], 4 * x_stride0);
         } else {
-            vfloat chosen_4 = splat_vfloat((float)0);
-            if (4 * x_stride0 > 1 && 4 * x_stride0 <= 4) {
-                chosen_4 = load_spaced_float32(&x[(i + 1) * x_stride0], 4 * x_stride0);
-            } else {
-                chosen_4 = gather_float32(x, splat_vint(-1),
-                    (i + 1) * x_stride0 + iota_vint() * (4 * x_stride0));
-            }
-            chosen_3 = chosen_4;
+            chosen_3 = gather_float32(x, splat_vint(-1),
+                (i + 1) * x_stride0 + iota_vint() * (4 * x_stride0));
         }
         const vfloat value_3 = chosen_3;
         vfloat chosen_4 = splat_vfloat((float)0);
         if (4 * x_stride0 == 1) {
             chosen_4 = load_float32(&x[i * x_stride0]);
+        } else if (4 * x_stride0 > 1 && 4 * x_stride0 <= 4) {
+            chosen_4 = load_spaced_float32(&x[i * x_stride0], 4 * x_stride0);
         } else {
-            vfloat chosen_5 = splat_vfloat((float)0);
-            if (4 * x_stride0 > 1 && 4 * x_stride0 <= 4) {
-                chosen_5 = load_spaced_float32(&x[i * x_stride0], 4 * x_stride0);
-            } else {
-                chosen_5 = gather_float32(x, splat_vint(-1),
-                    i * x_stride0 + iota_vint() * (4 * x_stride0));
-            }
-            chosen_4 = chosen_5;
+            chosen_4 =
+                gather_float32(x, splat_vint(-1), i * x_stride0 + iota_vint() * (4 * x_stride0));
         }
         const vfloat value_4 = chosen_4;
         if (4 * out_stride0 == 1) {

@@ -30,43 +30,29 @@ static void saxpy(
             vfloat chosen = splat_vfloat((float)0);
             if (x_stride0 == 1) {
                 chosen = load_float32(&x[i * x_stride0]);
+            } else if (x_stride0 > 1 && x_stride0 <= 4) {
+                chosen = load_spaced_float32(&x[i * x_stride0], x_stride0);
             } else {
-                vfloat chosen_2 = splat_vfloat((float)0);
-                if (x_stride0 > 1 && x_stride0 <= 4) {
-                    chosen_2 = load_spaced_float32(&x[i * x_stride0], x_stride0);
-                } else {
-                    chosen_2 =
-                        gather_float32(x, splat_vint(-1), i * x_stride0 + iota_vint() * x_stride0);
-                }
-                chosen = chosen_2;
+                chosen = gather_float32(x, splat_vint(-1), i * x_stride0 + iota_vint() * x_stride0);
             }
             vfloat chosen_2 = splat_vfloat((float)0);
             if (y_stride0 == 1) {
                 chosen_2 = load_float32(&y[i * y_stride0]);
+            } else if (y_stride0 > 1 && y_stride0 <= 4) {
+                chosen_2 = load_spaced_float32(&y[i * y_stride0], y_stride0);
             } else {
-                vfloat chosen_3 = splat_vfloat((float)0);
-                if (y_stride0 > 1 && y_stride0 <= 4) {
-                    chosen_3 = load_spaced_float32(&y[i * y_stride0], y_stride0);
-                } else {
-                    chosen_3 =
-                        gather_float32(y, splat_vint(-1), i * y_stride0 + iota_vint() * y_stride0);
-                }
-                chosen_2 = chosen_3;
+                chosen_2 =
+                    gather_float32(y, splat_vint(-1), i * y_stride0 + iota_vint() * y_stride0);
             }
             store_float32(&y[i * y_stride0], mul_add_vfloat(splat_vfloat(a), chosen, chosen_2));
         } else {
             vfloat chosen = splat_vfloat((float)0);
             if (x_stride0 == 1) {
                 chosen = load_float32(&x[i * x_stride0]);
+            } else if (x_stride0 > 1 && x_stride0 <= 4) {
+                chosen = load_spaced_float32(&x[i * x_stride0], x_stride0);
             } else {
-                vfloat chosen_2 = splat_vfloat((float)0);
-                if (x_stride0 > 1 && x_stride0 <= 4) {
-                    chosen_2 = load_spaced_float32(&x[i * x_stride0], x_stride0);
-                } else {
-                    chosen_2 =
-                        gather_float32(x, splat_vint(-1), i * x_stride0 + iota_vint() * x_stride0);
-                }
-                chosen = chosen_2;
+                chosen = gather_float32(x, splat_vint(-1), i * x_stride0 + iota_vint() * x_stride0);
             }
             vfloat value_lanes[1];
             value_lanes[0] = chosen;

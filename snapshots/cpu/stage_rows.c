@@ -46,100 +46,72 @@ static void stage_rows(
         vint chosen = splat_vint(0);
         if (x_view_start_slope == 1) {
             chosen = load_uint16(&x[x_view_start + 2]);
+        } else if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+            chosen = load_spaced_uint16(&x[x_view_start + 2], x_view_start_slope);
         } else {
-            vint chosen_2 = splat_vint(0);
-            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
-                chosen_2 = load_spaced_uint16(&x[x_view_start + 2], x_view_start_slope);
-            } else {
-                chosen_2 = gather_uint16(x, splat_vint(-1),
-                    x_view_start + 2 + iota_vint() * x_view_start_slope);
-            }
-            chosen = chosen_2;
+            chosen = gather_uint16(x, splat_vint(-1),
+                x_view_start + 2 + iota_vint() * x_view_start_slope);
         }
         const vint loaded_0 = chosen;
         vint chosen_2 = splat_vint(0);
         if (x_view_start_slope == 1) {
             chosen_2 = load_uint16(&x[x_view_start + (2 + 1)]);
+        } else if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+            chosen_2 = load_spaced_uint16(&x[x_view_start + (2 + 1)], x_view_start_slope);
         } else {
-            vint chosen_3 = splat_vint(0);
-            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
-                chosen_3 = load_spaced_uint16(&x[x_view_start + (2 + 1)], x_view_start_slope);
-            } else {
-                chosen_3 = gather_uint16(x, splat_vint(-1),
-                    x_view_start + (2 + 1) + iota_vint() * x_view_start_slope);
-            }
-            chosen_2 = chosen_3;
+            chosen_2 = gather_uint16(x, splat_vint(-1),
+                x_view_start + (2 + 1) + iota_vint() * x_view_start_slope);
         }
         const vint loaded_1 = chosen_2;
         vint chosen_3 = splat_vint(0);
         if (x_view_start_slope == 1) {
             chosen_3 = load_uint16(&x[x_view_start + (2 + 2)]);
+        } else if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+            chosen_3 = load_spaced_uint16(&x[x_view_start + (2 + 2)], x_view_start_slope);
         } else {
-            vint chosen_4 = splat_vint(0);
-            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
-                chosen_4 = load_spaced_uint16(&x[x_view_start + (2 + 2)], x_view_start_slope);
-            } else {
-                chosen_4 = gather_uint16(x, splat_vint(-1),
-                    x_view_start + (2 + 2) + iota_vint() * x_view_start_slope);
-            }
-            chosen_3 = chosen_4;
+            chosen_3 = gather_uint16(x, splat_vint(-1),
+                x_view_start + (2 + 2) + iota_vint() * x_view_start_slope);
         }
         const vint loaded_2 = chosen_3;
         vint chosen_4 = splat_vint(0);
         if (x_view_start_slope == 1) {
             chosen_4 = load_uint16(&x[x_view_start + (2 + 3)]);
+        } else if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+            chosen_4 = load_spaced_uint16(&x[x_view_start + (2 + 3)], x_view_start_slope);
         } else {
-            vint chosen_5 = splat_vint(0);
-            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
-                chosen_5 = load_spaced_uint16(&x[x_view_start + (2 + 3)], x_view_start_slope);
-            } else {
-                chosen_5 = gather_uint16(x, splat_vint(-1),
-                    x_view_start + (2 + 3) + iota_vint() * x_view_start_slope);
-            }
-            chosen_4 = chosen_5;
+            chosen_4 = gather_uint16(x, splat_vint(-1),
+                x_view_start + (2 + 3) + iota_vint() * x_view_start_slope);
         }
         const vint loaded_3 = chosen_4;
         // load2, inlined
         vint chosen_5 = splat_vint(0);
         if (x_view_start_slope == 1) {
             chosen_5 = load_uint16(&x[x_view_start + 6]);
+        } else if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+            chosen_5 = load_spaced_uint16(&x[x_view_start + 6], x_view_start_slope);
         } else {
-            vint chosen_6 = splat_vint(0);
-            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
-                chosen_6 = load_spaced_uint16(&x[x_view_start + 6], x_view_start_slope);
-            } else {
-                chosen_6 = gather_uint16(x, splat_vint(-1),
-                    x_view_start + 6 + iota_vint() * x_view_start_slope);
-            }
-            chosen_5 = chosen_6;
+            chosen_5 = gather_uint16(x, splat_vint(-1),
+                x_view_start + 6 + iota_vint() * x_view_start_slope);
         }
         const vint loaded_0_2 = chosen_5;
         vint chosen_6 = splat_vint(0);
         if (x_view_start_slope == 1) {
             chosen_6 = load_uint16(&x[x_view_start + (6 + 1)]);
+        } else if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+            chosen_6 = load_spaced_uint16(&x[x_view_start + (6 + 1)], x_view_start_slope);
         } else {
-            vint chosen_7 = splat_vint(0);
-            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
-                chosen_7 = load_spaced_uint16(&x[x_view_start + (6 + 1)], x_view_start_slope);
-            } else {
-                chosen_7 = gather_uint16(x, splat_vint(-1),
-                    x_view_start + (6 + 1) + iota_vint() * x_view_start_slope);
-            }
-            chosen_6 = chosen_7;
+            chosen_6 = gather_uint16(x, splat_vint(-1),
+                x_view_start + (6 + 1) + iota_vint() * x_view_start_slope);
         }
         const vint loaded_1_2 = chosen_6;
         vint chosen_7 = splat_vint(0);
         if (x_view_start_slope == 1) {
             chosen_7 = load_uint16(&x[x_view_start + 8]);
+        } else if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
+            chosen_7 = load_spaced_uint16(&x[x_view_start + 8], x_view_start_slope);
         } else {
-            vint chosen_8 = splat_vint(0);
-            if (x_view_start_slope > 1 && x_view_start_slope <= 4) {
-                chosen_8 = load_spaced_uint16(&x[x_view_start + 8], x_view_start_slope);
-            } else {
-                chosen_8 = gather_uint16(x, splat_vint(-1),
-                    x_view_start + 8 + iota_vint() * x_view_start_slope);
-            }
-            chosen_7 = chosen_8;
+            chosen_7 = gather_uint16(x, splat_vint(-1),
+                x_view_start + 8 + iota_vint() * x_view_start_slope);
         }
         const vint value = chosen_7;
         // store4, inlined

@@ -124,16 +124,12 @@ static void subgroup_totals(
             vuint chosen = splat_vuint(0u);
             if ((0u < 32u ? 0 : 1) == 1) {
                 chosen = load_uint32(&((unsigned*)offered_4)[0u < 32u ? 0 : lane]);
+            } else if ((0u < 32u ? 0 : 1) > 1 && (0u < 32u ? 0 : 1) <= 4) {
+                chosen = load_spaced_uint32(&((unsigned*)offered_4)[0u < 32u ? 0 : lane],
+                    0u < 32u ? 0 : 1);
             } else {
-                vuint chosen_2 = splat_vuint(0u);
-                if ((0u < 32u ? 0 : 1) > 1 && (0u < 32u ? 0 : 1) <= 4) {
-                    chosen_2 = load_spaced_uint32(&((unsigned*)offered_4)[0u < 32u ? 0 : lane],
-                        0u < 32u ? 0 : 1);
-                } else {
-                    chosen_2 = look_up_uint32_32((unsigned*)offered_4,
-                        (0u < 32u ? 0 : lane) + iota_vint() * (0u < 32u ? 0 : 1));
-                }
-                chosen = chosen_2;
+                chosen = look_up_uint32_32((unsigned*)offered_4,
+                    (0u < 32u ? 0 : lane) + iota_vint() * (0u < 32u ? 0 : 1));
             }
             const vuint shuffled = chosen;
             const vuint reduced_1 = shuffled;

@@ -7,7 +7,7 @@ lanes that take it. Wherever a uniform value is loaded or an effect is had, some
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -41,6 +41,8 @@ from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 MAX_UNTESTED = 24  # operations in a branch that is cheaper to run than to skip
 _WHY_WHOLE = "it reads a field that is not aligned, or through a view that differs between lanes"
 MAX_TWICE = 60  # the weight of a branch that is also written with no mask
+
+Way = Callable[[], Wide]  # emits code that gives a value
 
 
 class Program(Protocol):
@@ -376,19 +378,20 @@ class Vectoriser:
         return self.values[chosen]
 
     def either(
-        self,
-        condition: ir.Expr,
-        first: Callable[[], Wide],
-        second: Callable[[], Wide],
-        register: Register,
+        self, ways: Sequence[tuple[ir.Expr, Way]], otherwise: Way, register: Register
     ) -> Wide:
-        """One of two ways to a value, by a uniform condition."""
+        """The first way to a value whose uniform condition holds."""
         code = self.code
-        chosen = code.copy(
-            code.splat(builder.cast(integer(0), register.lane)), "chosen", "variable"
-        )
-        ways = [code.nested(lambda way=way: code.assign(chosen, way())) for way in (first, second)]  # type: ignore[misc]
-        code.emit(ir.If(condition, *ways, span=code.span))
+        zero = code.splat(builder.cast(integer(0), register.lane))
+        chosen = code.copy(zero, "chosen", "variable")
+
+        def taken(way: Way) -> ir.Block:
+            return code.nested(lambda: code.assign(chosen, way()))
+
+        block = taken(otherwise)
+        for condition, way in reversed(ways):
+            block = (ir.If(condition, taken(way), block, span=code.span),)
+        code.emit(*block)
         return chosen
 
 

@@ -128,7 +128,7 @@ class Memory:
             register = register_for(place.type)
             loads = (swap(primitive("load", register, at, mask)) for at, mask, swap in swapped[1])
             return self._vectoriser.either(
-                swapped[0], lambda: tuple(loads), lambda: self._gather(place, None), register
+                [(swapped[0], lambda: tuple(loads))], lambda: self._gather(place, None), register
             )
         if place.at.slope is None and not self._vectoriser.mask and is_near(place, self._shapes):
             register, indices = register_for(place.type), self._vectoriser.wide(place.at.value)
@@ -136,30 +136,22 @@ class Memory:
         why = _why_scattered(place)
         if place.at.slope is None or slope is not None:
             return self._gather(place, why)
+        stride = place.at.slope
+        ways = [(builder.op("eq", stride, 1), partial(self._evenly_spaced, place, 1))]
+        if not self._vectoriser.mask:
+            is_short = [builder.op("gt", stride, 1), builder.op("le", stride, MAX_SPACED)]
+            ways.append((builder.all_of(is_short), partial(self._spaced, place, stride)))
         held = code.register(Scalar.UINT8 if place.type is Scalar.BOOL else place.type)
-        return self._vectoriser.either(
-            builder.op("eq", place.at.slope, 1),
-            lambda: self._evenly_spaced(place, 1),
-            partial(self._spaced, place, place.at.slope, why, held),
-            held,
-        )
+        return self._vectoriser.either(ways, partial(self._gather, place, why), held)
 
-    def _spaced(self, place: Place, slope: ir.Expr, why: str, held: Register) -> Wide:
+    def _spaced(self, place: Place, stride: ir.Expr) -> Wide:
         """A stride that only the launch knows, such as a view's, is often short."""
-        if self._vectoriser.mask:
-            return self._gather(place, why)
-
-        def permuted() -> Wide:
-            register, start = register_for(place.type), self._start(place)
-            stride = builder.cast(slope, Scalar.INT32)
-            return tuple(
-                primitive("load_spaced", register, _part_start(start, k, register, stride), stride)
-                for k in range(len(self._code.parts(register)))
-            )
-
-        is_short = [builder.op("gt", slope, 1), builder.op("le", slope, MAX_SPACED)]
-        gathered = partial(self._gather, place, why)
-        return self._vectoriser.either(builder.all_of(is_short), permuted, gathered, held)
+        register, start = register_for(place.type), self._start(place)
+        stride = builder.cast(stride, Scalar.INT32)
+        return tuple(
+            primitive("load_spaced", register, _part_start(start, k, register, stride), stride)
+            for k in range(len(self._code.parts(register)))
+        )
 
     def _evenly_spaced(self, place: Place, slope: int, window: tuple[int, int] = (0, 0)) -> Wide:
         register = register_for(place.type)
