@@ -407,8 +407,11 @@ def _why_indirect(value: ir.Op | ir.Cast) -> str | None:
     source = next(traversal.operands(value)).type
     if isinstance(value, ir.Cast):
         return f"no vector instruction converts {source} to {value.type}; go through float32"
-    is_rare = isinstance(value, arithmetic.Unexpanded)
-    return None if is_rare else f"`{value.name}` of {source} is the C library's"
+    if not isinstance(value, arithmetic.Unexpanded):
+        return f"`{value.name}` of {source} is the C library's"
+    if (value.name, source) == ("div", Scalar.UINT64):  # a hash, which is seldom small
+        return "no vector instruction divides a uint64 of 2**48 or more; use its upper 32 bits"
+    return None
 
 
 def _is_cheap(nodes: Iterable[ir.Expr | ir.Stmt], budget: int = MAX_UNTESTED) -> bool:

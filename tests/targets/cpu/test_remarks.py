@@ -103,6 +103,14 @@ def test_a_sum_that_must_keep_its_order():
     assert said(kernel, X, J, X, fast_math=True) == []
 
 
+def test_the_division_of_a_hash():
+    def kernel(hashes, n):
+        hashes[pk.global_id()] %= n
+
+    expected = [("hashes[pk.global_id()] %= n", "runs lane by lane")]
+    assert said(kernel, J.astype(np.uint64), np.uint64(7)) == expected
+
+
 def locks(x, j):
     while pk.atomic_cas(j, 0, 0, 1) != 0:
         pass
