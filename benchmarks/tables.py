@@ -26,8 +26,9 @@ OUR_LIBRARY = Contender("polykern", "polykern", "polykern", "library_worker")
 NUMPYS_LIBRARY = Contender("NumPy", "numpy", "numpy", "library_worker")
 SPELLINGS = ("guards", "helpers", "loops")
 
-MEAN_SPEED_GOAL = 1.4
-SLOWEST_GOAL = 1.25  # a time over the best peer's, the original spelling's or the unchecked one
+MEAN_SPEED_GOAL = 2
+BEHIND_GOAL = 1.15  # a time over the best peer's
+SLOWEST_GOAL = 1.25  # a time over the original spelling's, the unchecked one or gcc's
 MEAN_CHECKS_GOAL = 1.05
 BANDWIDTH_GOAL = 0.9
 IMPORT_GOAL, CACHED_CALL_GOAL = 0.05, 0.02  # seconds
@@ -56,7 +57,7 @@ def kernels(contest: Contest, names: list[str]) -> Table:
                 table.add(EVERY[name].title, *cells.values(), "", "")
                 continue
             best = min(times, key=times.get)
-            ratio, goal = ours[name] / times[best], SLOWEST_GOAL if name in WORKLOADS else 1
+            ratio, goal = ours[name] / times[best], BEHIND_GOAL if name in WORKLOADS else 1
             judged = verdict(f"{goal}", ratio <= goal)
             table.add(EVERY[name].title, *cells.values(), f"{ratio:.2f}", judged)
             if name in WORKLOADS:
@@ -176,13 +177,22 @@ def respellings(contest: Contest, names: list[str], command: str | None = None) 
     original = OURS._replace(settings={"CC": command} if command else {})
     others = [original._replace(name=name, module=f"respelt.{name}") for name in SPELLINGS]
     table = Table([f"With {compiler(command)}", "As written", *SPELLINGS, "Goal"])
-    with contest.between(original, *others) as least:
+    usual, slowdowns = OURS._replace(name="the usual compiler"), []
+    with contest.between(original, *others, *[usual] * bool(command)) as least:
         for name in names:
-            if len(times := least(name)) > len(others):
+            times = least(name)
+            with contextlib.suppress(KeyError):
                 ratios = [times[other.name] / times[original.name] for other in others]
                 cells = duration(times[original.name]), *(f"{ratio:.2f}" for ratio in ratios)
                 judged = verdict(f"{SLOWEST_GOAL}", max(ratios) <= SLOWEST_GOAL)
                 table.add(EVERY[name].title, *cells, judged)
+                slowdowns += [times[original.name] / times[usual.name]] if command else []
+    if slowdowns:
+        mean = statistics.geometric_mean(slowdowns)
+        table.notes.append(
+            f"As written, the geometric mean is **{mean:.2f} times the time with {compiler()}** "
+            f"({verdict(f'goal {SLOWEST_GOAL}', mean <= SLOWEST_GOAL)})."
+        )
     return table
 
 
