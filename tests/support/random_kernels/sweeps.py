@@ -42,6 +42,7 @@ class Sweeps(Patterns):
         forms += ["packet", "scratch"] * 2 + ["records"] * 6 * bool(self.fields)
         forms += ["fail"] * 25 * self.may_fail
         forms += ["walk", "rewrite"] * 4 * (not scope.loop)
+        forms += ["shared_loop"] * 8 * (self.is_cooperative and scope.together and not scope.depth)
         if scope.depth < MAX_DEPTH - 1:
             forms += ["window", "nest", "nest", "search"] * 2
         return forms
@@ -221,14 +222,30 @@ class Sweeps(Patterns):
         """Maps a row, updates it in place, or makes each element from a neighbour."""
         inner, head, form, shape = self.own_row(scope)
         kind, counter = self.kind(), head.split()[1]
-        array = self.target(kind.name, shape)
+        array, size = self.target(kind.name, shape), shape[form.startswith("row")]
         nearby = self.pick(counter, counter, f"{counter} - 1", f"max({counter} - 3, 0)", 0, -1)
-        nearby = self.pick(nearby, nearby, f"-1 - {counter}")
+        nearby = self.pick(nearby, nearby, f"-1 - {counter}", f"({counter} + row) % {size}")
         source = self.pick(array, array, self.given(kind.name, shape))
         old = stored(f"{source}[{form.format(nearby)}]", kind)
         value = self.storable(self.combine(self.pick(*"+-*"), old, self.near(inner, kind, 0)), kind)
         store = f"{array}[{form.format(counter)}] = {value.text}"
         return [head.replace("@", array), *indent(self.perhaps_guarded(inner, [store]))]
+
+    def _shared_loop(self, scope):
+        """A loop that the group shares, whose rounds may use those of the same work-item."""
+        ring, k, group = self.fresh("ring"), self.fresh("k"), self.group
+        size = self.random.randint(group, 4 * group + 20)
+        own, earlier, later = (f"{ring}[{k}{step}]" for step in ("", f" - {group}", f" + {group}"))
+        updates = [
+            [f"{own} = {own} * 3 + 1"],
+            [f"if {k} >= {group}:", f"    {own} = {own} + {earlier}"],
+            [f"if {k} + {group} < {size}:", f"    {later} = {own} * 2"],
+            [f"if {k} + {group} < {size}:", f"    {own} = {own} - {later}"],
+        ]
+        lines = [f"{ring} = pk.shared({size}, np.int32)", "pk.barrier()"]
+        for body in [f"{own} = {k} + 1"], self.pick(*updates) + self.pick([], *updates):
+            lines += [f"for {k} in range(lid, {size}, {group}):", *indent(body), "pk.barrier()"]
+        return lines + self.keep(scope, stored(f"{ring}[{size - 1} - lid]", Kind("int32")))
 
     def _window(self, scope):
         """Reads around a work-item's own element."""
