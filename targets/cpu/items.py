@@ -240,6 +240,9 @@ def _on_numbers(function: ir.Function) -> Callable[..., ir.Expr] | None:
     if meaning == ir.Operator("cast", itemwise=True):
         return lambda number: builder.cast(number, type)
     if meaning.itemwise:
+        for own in traversal.functions(function):
+            if isinstance(own.meaning, ir.Elementary) and own.meaning.name == meaning.name:
+                return lambda *numbers: ir.Call(own, numbers)
         return functools.partial(builder.op, meaning.name)
     match function.body:
         case (ir.Return((ir.Construct((ir.Call(inner), *_)),)),) if meaning.maps:

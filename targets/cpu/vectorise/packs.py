@@ -133,7 +133,7 @@ def _last_whole(loop: ir.For, vectoriser: Vectoriser) -> ir.Expr:
     op, type = builder.op, builder.scalar(loop.counter)
     low_bits = builder.cast(op("sub", vectoriser.code.lanes, 1), type)
     end = op("sub", loop.stop, op("bit_and", op("sub", loop.stop, loop.start), low_bits))
-    if not isinstance(loop.hint, ir.Vectorise):
+    if not (isinstance(loop.hint, ir.Vectorise) or rounds(loop)):
         end = ir.Select(op("le", loop.stop, loop.start), loop.stop, end, type)
     return vectoriser.code.scalar(end, "split")
 

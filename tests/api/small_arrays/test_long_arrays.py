@@ -37,6 +37,12 @@ def test_the_text_does_not_grow_with_the_length(body, n):
     assert len(without_primitives(kernel.source("cpu", *rows_of(n)()))) < 30_000
 
 
+def test_a_function_of_a_large_matrix_is_in_vectors_on_the_cpu():
+    body = "m = square[i] * 2; m -= m[0]; square[i] = np.tanh(m)"
+    kernel, _ = both_ways(body, PARAMETERS)
+    assert "tanh_float64_lanes(" in kernel.source("cpu", *rows_of(16)())
+
+
 def test_lines_of_a_large_matrix_are_sorted():
     body = "square[i, 3, 2] = np.nan; out[i] = np.median(square[i], 0); square[i].sort(axis=0)"
     agree(body, rows_of(7), "cpu")

@@ -28,8 +28,9 @@ PATIENCE = 20  # seconds of this process's CPU time, for one step of one kernel
 
 # What emitted C names at file scope: functions, constants and structs.
 _FILE_SCOPE = re.compile(
-    r"^(?:enum \{|static|int|void|typedef|struct|\})(?:__attribute__\(\(.*?\)\)|[^(=;{\n])*?(\w+)"
-    r"(?<!__attribute__)(?<!struct) ?(?:\[\w*\] ?)*[(=;{]",
+    r"^(?:enum \{|static|int|void|typedef|struct|\})"
+    r"(?:__attribute__\(\(.*?\)\)|VECTOR\(.*?\)|[^(=;{\n])*?(\w+)"
+    r"(?<!__attribute__)(?<!VECTOR)(?<!struct) ?(?:\[\w*\] ?)*[(=;{]",
     re.MULTILINE,
 )
 

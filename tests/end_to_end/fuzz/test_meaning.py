@@ -129,7 +129,7 @@ def test_the_rest_of_the_language_does_what_python_does(style):
     ],
 )
 def test_a_fault_in_the_front_end_is_caught(style, words, owner, name, fault):
-    kernels = (kernel for kernel in newer(style, 150) if re.search(words, kernel.text))
+    kernels = (kernel for kernel in newer(style, 300) if re.search(words, kernel.text))
     with mock.patch.object(owner, name, fault):
         tallies = (meaning.compare([kernel], {"default-plain": 1}) for kernel in kernels)
         assert any("differ" in failure.report for tally in tallies for failure in tally.failures)

@@ -90,7 +90,8 @@ def test_only_the_branch_for_the_target_is_compiled(tmp_path):
         """,
     )
     for target, value in {"cuda": "111", "hip": "111", "opencl": "222", "cpu": "333"}.items():
-        assert re.findall(r"111|222|333", module.k.source(target)) == [value]
+        found = re.findall(r"111|222|333", module.k.source(target))
+        assert found == [value] * (2 if target == "cpu" else 1)  # a whole pack, and a masked one
 
 
 WIDE = """
@@ -333,5 +334,6 @@ def test_many_copies_stay_loops_on_the_cpu_too(tmp_path):
         """,
     )
     arguments = np.arange(24.0), np.zeros(1)
-    assert module.k.source("cpu", *arguments).count("x[") == 2
+    indices = re.findall(r"\bx\[(.*?)\]", module.k.source("cpu", *arguments))
+    assert indices == ["a", "b"] * 2  # in whole packs, and in a masked one
     assert_runs_as_python(module.k, *arguments)
