@@ -141,9 +141,12 @@ class Program:
     def _runs_alone(self, loop: ir.For, lanes: Shapes) -> str | None:
         """Why a loop along each work-item's own row is not for several of them at once, if so.
         With no words, it is because its rounds make better lanes."""
-        runs = (s for s in traversal.statements(self._own_runs(loop)) if isinstance(s, ir.For))
-        is_better = any(self._why_alone(run, lanes) == "" for run in runs)
-        return "" if is_better else self._why_alone(loop, lanes)
+        runs = (replace(run, start=loop.start, stop=loop.stop) for run in _loops(_in_runs(loop)))
+        reasons = [self._why_alone(run, lanes) for run in runs]
+        if "" in reasons and self._own_runs(loop):
+            return ""
+        reason = self._why_alone(loop, lanes)
+        return reason if reason is not None else next(filter(None, reasons), None)
 
     def _why_alone(self, loop: ir.For, lanes: Shapes) -> str | None:
         if (rounds(loop) or MAX_LANES) < MAX_LANES:
@@ -181,16 +184,8 @@ class Program:
 
     def _own_runs(self, loop: ir.For) -> ir.Block:
         """The loop in runs, if that makes its clamped or wrapped indices even. Else nothing."""
-        is_long = (rounds(loop) or WIDE_BLOCK) > 2 * MAX_LANES
-        if not (is_long and builder.scalar(loop.counter) in (Scalar.INT32, Scalar.INT64)):
-            return ()
-        if not is_plain(loop) or traversal.contains(loop.body, ir.For, ir.While):
-            return ()
-        if carried(loop) or _is_even(loop):
-            return ()
-        runs = in_runs(loop, WIDE_BLOCK)
-        loops = (s for s in traversal.statements(runs) if isinstance(s, ir.For))
-        return runs if any(_is_even(run) and self._gains_alone(run) for run in loops) else ()
+        runs = () if carried(loop) else _in_runs(loop)
+        return runs if any(_is_even(run) and self._gains_alone(run) for run in _loops(runs)) else ()
 
     def _own_run(self, run: ir.For) -> ir.Block:
         return (_is_even(run) and self._gains_alone(run) and self._own_loop(run)) or (run,)
@@ -209,6 +204,20 @@ class Program:
                 )
                 self.remarks.add(update.span, "runs lane by lane", why)
         return prune((*before, *self._packs(replace(loop, body=body), shapes, totals), *after))
+
+
+def _in_runs(loop: ir.For) -> ir.Block:
+    """Nothing, unless it is a long innermost loop with uneven accesses."""
+    is_long = (rounds(loop) or WIDE_BLOCK) > 2 * MAX_LANES
+    if not (is_long and builder.scalar(loop.counter) in (Scalar.INT32, Scalar.INT64)):
+        return ()
+    if not is_plain(loop) or traversal.contains(loop.body, ir.For, ir.While) or _is_even(loop):
+        return ()
+    return in_runs(loop, WIDE_BLOCK)
+
+
+def _loops(block: ir.Block) -> list[ir.For]:
+    return [s for s in traversal.statements(block) if isinstance(s, ir.For)]
 
 
 def _is_even(loop: ir.For) -> bool:
