@@ -66,10 +66,7 @@ class CCompiler:
         raise DeviceError(f"running kernels on the cpu needs a C compiler: {_ADVICE}")
 
     def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
-        return [
-            self.build(_guarded(s), [*flags(s.plan.fast_math), _DECLARED])
-            for s in sources
-        ]
+        return [self.build(_guarded(s), [*flags(s.plan.fast_math), _DECLARED]) for s in sources]
 
     def build(self, text: str, options: Sequence[str]) -> bytes:
         with self.building(text, options) as result:
