@@ -1,13 +1,17 @@
 """Every pair of kinds of value gets the type that `promotion` works out for it."""
 
 import itertools
+import random
 
 import numpy as np
 import pytest
 
 import polykern as pk
-from tests.support.random_kernels.programs import spelled
+from tests.support.random_kernels.expressions import Expressions
+from tests.support.random_kernels.programs import Program, spelled
 from tests.support.random_kernels.promotion import BOOL, NAMES, Kind, NoCommonType, Rules
+from tests.support.random_kernels.scopes import Expr, stored
+from tests.support.random_kernels.styles import MIXED
 
 DEFAULTS = [Rules(), Rules("int64", "float64")]
 
@@ -102,3 +106,18 @@ def test_a_signed_value_and_a_uint64_need_a_cast(signed):
         Rules().arithmetic(Kind(signed), Kind("uint64"))
     with pytest.raises(pk.CompileError, match="cast"):
         types_of([f"a_{signed} + a_uint64"], Rules())
+
+
+@pytest.mark.parametrize("form", ["_choice", "_division"])
+@pytest.mark.parametrize(("name", "n"), [("uint32", -5), ("uint8", -5), ("int8", 300)])
+def test_the_generator_writes_no_int_that_fails_to_fit(form, name, n):
+    writer = Expressions(random.Random(0), MIXED, Rules(), [Kind(name)])
+    pair = Expr("implied_int32(n)", Rules().weak("int"), abs(n)), stored("x[0]", Kind(name))
+    writer.operands, writer.condition = lambda *_, **__: pair, lambda _: "x[0] > 0"
+    value = getattr(writer, form)(None, "int", 1).text
+    program = Program(f"def kernel(x, n):\n    x[1] = {value}\n", [], {})
+    expected, got, module = np.array([3, 0], name), np.array([3, 0], name), {}
+    exec(program.source(explicit=True), module)
+    module["kernel"](expected, n)
+    program.kernel()(got, n, ndrange=1, device="sim")
+    assert got[1] == expected[1] != 0

@@ -54,6 +54,16 @@ class Expressions:
             return value._replace(kind=kind)
         return Expr(f"implied_{kind.name}({value.text})", kind, _bound_as(value, kind))
 
+    def fitting(self, value: Expr, kind: Kind) -> Expr:
+        """As `meet`, in a choice or a division, where one of Python's ints must fit the type."""
+        is_narrow = kind.family == "int" and kind.strength == "typed" and kind.bits < 64
+        if is_narrow and value.kind.family == "int" and value.kind.strength != "typed":
+            if value.bound > ceiling(kind) and kind.name not in ROOM:
+                value = self.cast(value, kind)
+            elif kind.name in UNSIGNED and not value.pythonic:
+                value = value._replace(text=f"abs({value.text})")
+        return self.meet(value, kind)
+
     def cast(self, value: Expr, kind: Kind) -> Expr:
         value = self.convertible(value, kind)
         return Expr(f"{spelled(kind.name)}({value.text})", Kind(kind.name), _bound_as(value, kind))
@@ -218,7 +228,7 @@ class Expressions:
             b = Expr(f"({b.text} | 1)", b.kind, b.bound + 1)
         a, b, kind = self.common(self.rules.arithmetic, a, b)
         a = self.tame(a, ceiling(kind)) if kind.name in ROOM else a
-        a, b = self.meet(a, kind), self.meet(b, kind)
+        a, b = self.fitting(a, kind), self.fitting(b, kind)
         form = self.pick(*["({} // {})", "({} % {})"] * 4, "divmod({}, {})[0]", "divmod({}, {})[1]")
         is_remainder = "%" in form or "[1]" in form
         return _result(form.format(a.text, b.text), kind, b.bound if is_remainder else a.bound)
@@ -234,19 +244,20 @@ class Expressions:
             a = self.cast(a, kind)
         return Expr(f"({self.meet(a, kind).text} / {self.meet(b, kind).text})", kind)
 
-    def _joined(self, form: str, scope, family, depth) -> Expr:
+    def _joined(self, form: str, scope, family, depth, wraps=True) -> Expr:
         a, b = self.operands(scope, family, depth)
         if family == "float" and self.rules.join(a.kind, b.kind).weak:
             a = self.typed(a) if a.kind.family == "float" else self.cast(a, b.kind)
         a, b, kind = self.common(self.rules.join, a, b)
-        a, b = self.meet(a, kind), self.meet(b, kind)
+        a, b = ((self.meet if wraps else self.fitting)(each, kind) for each in (a, b))
         return _result(form.format(a.text, b.text), kind, 2 * max(a.bound, b.bound))
 
     def _bitwise(self, scope, family, depth):
         return self._joined(f"({{}} {self.pick(*'&|^')} {{}})", scope, family, depth)
 
     def _choice(self, scope, family, depth):
-        return self._joined(f"({{}} if {self.condition(scope)} else {{}})", scope, family, depth)
+        form = f"({{}} if {self.condition(scope)} else {{}})"
+        return self._joined(form, scope, family, depth, wraps=False)
 
     def _either(self, scope, family, depth):
         a = self.typed(self.number(scope, family, depth - 1))

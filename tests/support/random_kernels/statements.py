@@ -126,7 +126,7 @@ class Statements(Expressions):
         family, name = self.kind().family.replace("bool", "int"), self.fresh("t")
         a, b = (self.typed(self.number(scope, family, 1)) for _ in range(2))
         a, b, kind = self.common(self.rules.join, a, b)
-        a, b = self.meet(a, kind), self.meet(b, kind)
+        a, b = self.fitting(a, kind), self.fitting(b, kind)
         lines = [f"{name} = {a.text}", f"if {self.condition(scope)}:", f"    {name} = {b.text}"]
         value = Expr(name, kind, max(a.bound, b.bound))
         scope.names.append(Name(value))
