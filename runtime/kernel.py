@@ -10,10 +10,12 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 from polykern import targets
+from polykern.runtime import recording
 from polykern.runtime.launch.call import Call
 from polykern.runtime.launch.preparing import Arrays, Launch, prepare
 from polykern.runtime.launch.warm import WarmPath
 from polykern.runtime.options import Options
+from polykern.runtime.recording import OPEN
 from polykern.runtime.reloading import follow_reloads
 from polykern.runtime.signature import Parameter, Signature, enclosing_names
 from polykern.runtime.tools import inspection, notebook
@@ -52,7 +54,7 @@ class Kernel:
         """Launches the kernel. Beside its own arguments it takes `ndrange`, or `groups` and
         `group_size`, and `device` and `stream`."""
         follow = self._warm.follow  # Python calls a local sooner than it does an attribute
-        if not follow(args, kwargs):
+        if (OPEN and recording.current()) or not follow(args, kwargs):
             self._launch(args, kwargs, self._warm)
 
     if not TYPE_CHECKING:  # so that a type checker too refuses it
@@ -120,7 +122,8 @@ class Kernel:
         if launch.plan.is_idle:
             self._warn_idle()
         launch.run()
-        warm.remember(launch)
+        if not recording.current():
+            warm.remember(launch)
 
     def _prepare(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], scratch: Arrays | None = None

@@ -18,7 +18,7 @@ from polykern._arrays.dtypes import requested
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.operators import Operators
 from polykern._arrays.shapes import is_contiguous, normal_axes, normal_axis
-from polykern.runtime import devices
+from polykern.runtime import devices, recording
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.scalars import data_of
 from polykern.runtime.memory import copies
@@ -28,6 +28,7 @@ from polykern.runtime.memory.windows import Window, is_basic, parse_shape, slowe
 from polykern.transpiler.specialisation import Strided
 
 _BATCH = 256  # elements that an iteration copies into one allocation
+_READ_LATER = "read it after a replay, or record a `pk.copy` into an array of the host's"
 
 if not TYPE_CHECKING:
     __getattr__ = _pickles.moved_from(__name__)
@@ -193,7 +194,7 @@ class Array(Operators, View):
         window = self._window.indexed(key)
         if window.shape or _has_ellipsis(key):
             return self._through(window)
-        if self._host is None:
+        if self._host is None or recording.current():
             element = Array._allocate(self.device, (), self.dtype)
             copies.copy(element, self._through(window))
         else:
@@ -258,6 +259,7 @@ class Array(Operators, View):
 
     def numpy(self) -> HostArray:
         """A copy in a new NumPy array, made once the work that writes this one has finished."""
+        recording.refuse("reading a pk.Array", _READ_LATER)
         result = np.empty(self.shape, self.dtype)
         copies.copy(result, self)
         return result
@@ -351,6 +353,7 @@ class Array(Operators, View):
         return late.array_function(f, types, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        recording.refuse("giving a pk.Array to NumPy", _READ_LATER)
         if self._host is not None:
             return np.array(self._host.view(), dtype, copy=copy)
         if copy is False:

@@ -13,7 +13,7 @@ from polykern._arrays.errors import ArrayError, ArrayOverflowError
 from polykern._arrays.shapes import (
     Local,
 )
-from polykern.runtime import devices
+from polykern.runtime import devices, recording
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array
 from polykern.runtime.launch.scalars import WEAK, element_dtype, same_dtype
@@ -21,6 +21,8 @@ from polykern.runtime.memory import copies, overlaps
 from polykern.runtime.memory.interop import borrowing
 from polykern.runtime.memory.storage import HostArray, View, spanned
 from polykern.transpiler import structs
+
+_CONVERT_FIRST = "give one array, which has the right dtype already"
 
 
 def asarray(
@@ -55,6 +57,9 @@ def asarray(
     if not same_dtype(source.dtype, wanted):
         if chosen is home is not devices.CPU and all(map(chosen.supports, (source.dtype, wanted))):
             return asarray(source).astype(wanted)
+        if recording.current() and all(map(chosen.supports, (source.dtype, wanted))):
+            return asarray(source, device=chosen).astype(wanted)
+        recording.refuse(f"converting {source.dtype} to {wanted}", _CONVERT_FIRST)
         host = np.empty(source.shape, source.dtype)
         copies.copy(host, source)
         source = host.astype(wanted)
@@ -71,6 +76,8 @@ def from_python(x: Any, dtype: Any, wide: bool = False) -> HostArray:
     except (ValueError, TypeError, OverflowError) as error:
         kind = ArrayOverflowError if isinstance(error, OverflowError) else ArrayError
         raise kind(f"this {type(x).__name__} cannot become an array: {error}") from None
+    if recording.current() and array is not x and _has_arrays(x):
+        recording.refuse("converting or stacking NumPy's arrays", _CONVERT_FIRST)
     if dtype is None and not wide and array.dtype.kind in "fc" and _is_python(x):
         return array.astype(np.float32 if array.dtype.kind == "f" else np.complex64)
     return array
@@ -78,6 +85,12 @@ def from_python(x: Any, dtype: Any, wide: bool = False) -> HostArray:
 
 def _is_python(x: Any) -> bool:
     return all(map(_is_python, x)) if isinstance(x, list | tuple) else type(x) in WEAK
+
+
+def _has_arrays(x: Any) -> bool:
+    if isinstance(x, list | tuple):
+        return any(map(_has_arrays, x))
+    return isinstance(x, np.ndarray) or borrowing.is_foreign(x)
 
 
 def as_local(array: HostArray | View) -> Local:
@@ -93,8 +106,14 @@ def as_device_array(array: Local) -> Array:
     return array if isinstance(array, Array) else Array._around(array)
 
 
+def values_of(array: Local, what: str) -> HostArray:
+    """`to_host`, for code that reads the elements at once. `what` needs them."""
+    recording.refuse(what)
+    return to_host(array)
+
+
 def to_host(array: Local) -> HostArray:
-    """A `Local` array as NumPy's, which on `cpu` is itself."""
+    """A `Local` array as NumPy's, which on `cpu` is itself. A recording leaves it unfilled."""
     if isinstance(array, np.ndarray):
         return array
     host = np.empty(array.shape, array.dtype)

@@ -18,6 +18,7 @@ from polykern._arrays.errors import ArrayError, ArrayTypeError, ZeroStepError
 from polykern._arrays.kernels import creation as kernels
 from polykern._arrays.operands import Call
 from polykern._arrays.shapes import normal_axes
+from polykern.runtime import recording
 from polykern.runtime.devices import Device
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.launch.arguments import as_array
@@ -170,6 +171,8 @@ def _like(x: Any, value: Any, dtype: Any, shape: Any, device: Where) -> Any:
 
 
 def _number(user: str, value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        recording.refuse(f"an array that is given to {user}()")
     number = value.item() if getattr(value, "shape", None) == () else value
     if not is_number(number):
         raise ArrayTypeError(f"{user}() takes numbers, not a {type(value).__name__}")
@@ -211,6 +214,12 @@ def _drawn(kernel: Kernel, shape: tuple[Any, ...], seed: Any, dtype: Any, device
     scalar = Scalar.of(dtype := element_dtype(dtype))
     if not (scalar and scalar.is_float):
         raise ArrayTypeError(f"random arrays are of real floats, not of {dtype}")
+    if seed is None:
+        recording.refuse(
+            "a new seed for each call",
+            "give a `seed`, or for new numbers at each replay, draw them in a kernel whose seed is "
+            "a 0-D array",
+        )
     try:
         key = int.from_bytes(os.urandom(8)) if seed is None else operator.index(seed)
     except TypeError:

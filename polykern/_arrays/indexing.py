@@ -11,13 +11,21 @@ import numpy as np
 from polykern._arrays.algorithms.selection import Selection, compress
 from polykern._arrays.allocation import allocate, zeros
 from polykern._arrays.array import Array
-from polykern._arrays.conversion import as_device_array, as_local, asarray, from_python, to_host
+from polykern._arrays.conversion import (
+    as_device_array,
+    as_local,
+    asarray,
+    from_python,
+    to_host,
+    values_of,
+)
 from polykern._arrays.elementwise.launching import assign, copied, run
 from polykern._arrays.elementwise.visiting import laid_out
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.kernels import indexing as kernels
 from polykern._arrays.operands import Call
 from polykern._arrays.shapes import Local, broadcast_to, common_shape, may_overlap
+from polykern.runtime import recording
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array
 from polykern.runtime.memory import copies, overlaps
@@ -87,7 +95,7 @@ def fill(array: Array, value: Any) -> None:
     if isinstance(value, np.ndarray) and value.dtype == target.dtype:
         if value.shape == target.shape:
             return copies.copy(target, value)
-        if not value.ndim:
+        if not (value.ndim or recording.current()):
             return assign(target, value[()], array.device)
     return assign(target, _fitted(value, array.shape, array.device), array.device)
 
@@ -244,7 +252,7 @@ def _check_bounds(
 ) -> None:
     outside = as_local(zeros(1, np.int32, device=device))
     kernels.check_bounds(indices, lengths, outside, ndrange=len(indices[0]), device=device)
-    if not to_host(outside)[0]:
+    if not values_of(outside, "checking an array of indices")[0]:
         return
     for index, length, axis in zip(map(to_host, indices), lengths, axes, strict=True):
         for culprit in index[(index < -length) | (index >= length)][:1]:

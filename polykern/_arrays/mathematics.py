@@ -23,6 +23,7 @@ from polykern._arrays.kernels.elementwise import (
     select,
 )
 from polykern._arrays.operands import Call, is_scalar
+from polykern.runtime import recording
 from polykern.runtime.launch.arguments import as_array
 from polykern.runtime.memory.interop.borrowing import is_foreign
 from polykern.transpiler.aliases import Alias
@@ -46,7 +47,7 @@ class Elementwise(Alias):
     """One of NumPy's functions, or the language's, extended to arrays on any device.
 
     In a kernel it is the original. So it is on the host for numbers and NumPy's arrays, unless it
-    is given `device=`. It also has the original's attributes, and equals it.
+    is given `device=` or is being recorded. It also has the original's attributes, and equals it.
     """
 
     def __init__(self, original: Any, name: str, on_arrays: Callable[..., Any]) -> None:
@@ -63,6 +64,8 @@ class Elementwise(Alias):
         return self._on_arrays(*args, **kwargs, device=device)
 
     def _needs_kernel(self, value: object) -> bool:
+        if type(value) is np.ndarray:
+            return recording.current() is not None
         return type(value) not in _HOST_TYPES and (isinstance(value, Array) or is_foreign(value))
 
     def __getattr__(self, name: str) -> Any:

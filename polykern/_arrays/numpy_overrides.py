@@ -20,6 +20,7 @@ from polykern._arrays.conversion import Download
 from polykern._arrays.elementwise import functions
 from polykern._arrays.errors import ArrayError
 from polykern._arrays.shapes import is_contiguous
+from polykern.runtime import recording
 from polykern.runtime.memory import copies, overlaps
 from polykern.runtime.memory.storage import HostArray
 
@@ -139,6 +140,7 @@ def _overrides(value: object) -> bool:
 
 def _on_host(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], writes_first: bool) -> Any:
     """A download and its views are read-only unless it is uploaded again, so no write is lost."""
+    recording.refuse(f"NumPy's {f.__name__}()")
     written: list[tuple[Array, HostArray]] = []
     read: list[Array] = []
 

@@ -17,16 +17,17 @@ from polykern._arrays.conversion import (
     from_python,
     host_value,
     to_host,
+    values_of,
 )
 from polykern._arrays.dtypes import DType, has_float64, is_half
 from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.shapes import Local, is_contiguous, may_overlap, same_elements
-from polykern.runtime import devices
+from polykern.runtime import devices, recording
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array, describe
-from polykern.runtime.launch.scalars import data_of, is_number
-from polykern.runtime.memory import overlaps, pinned
+from polykern.runtime.launch.scalars import data_of, is_number, same_dtype
+from polykern.runtime.memory import copies, overlaps, pinned
 from polykern.runtime.memory.interop import borrowing
 from polykern.runtime.memory.storage import HostArray, View
 from polykern.runtime.memory.windows import Axes
@@ -148,6 +149,7 @@ class Call:
 
     def scalar(self, result: Local) -> Any:
         """The one element of an array, once it is computed: a NumPy scalar, a tuple or a struct."""
+        recording.refuse("a result that is one number", "pass a 0-D array as `out=`")
         host = to_host(result)
         return host_value(host[(0,) * host.ndim], host.dtype)
 
@@ -204,7 +206,9 @@ class Call:
             return asarray(array, device=self.device)
         if overlaps.is_native(array):
             return array
-        return array.astype(array.dtype.newbyteorder("="), order="C")
+        native = np.empty(array.shape, array.dtype.newbyteorder("="))
+        copies.copy(native, array)
+        return native
 
     def _is_usable(self, target: Local, in_place: bool) -> bool:
         if isinstance(target, np.ndarray) and not (self.serial and overlaps.is_native(target)):
@@ -220,11 +224,13 @@ class Call:
 
     def _fill_out(self, result: Local) -> None:
         target: Local = self._target
-        if isinstance(target, np.ndarray) and not self.serial:
-            pinned.settle(target, written=True)
-            np.copyto(target, result.numpy(), casting="unsafe")  # on its way to the host
-        else:
+        if self.serial or not isinstance(target, np.ndarray):
             assign(target, result, self.device)
+        elif same_dtype(target.dtype, result.dtype):
+            copies.copy(target, result)
+        else:  # it is converted on its way to the host
+            pinned.settle(target, written=True)
+            np.copyto(target, values_of(result, "an `out` of another dtype"), casting="unsafe")
 
 
 def home_of(values: Sequence[Any]) -> Any:

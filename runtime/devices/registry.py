@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from polykern import targets
-from polykern.runtime import settings
+from polykern.runtime import recording, settings
 from polykern.runtime.devices import backends, frameworks
 from polykern.runtime.devices.context import Context
 from polykern.runtime.locks import COMPILING
@@ -153,6 +153,7 @@ def device(name: object = None) -> Device:
 
 def synchronize(device: object = None) -> None:
     """Waits for all that is queued on a device; by default, on every device."""
+    recording.refuse("waiting for a device")
     if device is not None:
         return _find(device)._context.synchronize()
     contexts = [each._context for each in dict.fromkeys(list(_named.values()))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from polykern.runtime import devices
+from polykern.runtime import devices, recording
 from polykern.runtime.devices import Device
 from polykern.runtime.devices.queues import Mark, Queue
 from polykern.transpiler.errors import DeviceError
@@ -33,6 +33,7 @@ class Stream:
 
     def synchronize(self) -> None:
         """Waits until all that is queued here has finished."""
+        recording.refuse("waiting for a stream")
         self._queue.synchronize()
 
     def record(self) -> Event:
@@ -62,6 +63,7 @@ class Event:
 
     def record(self, stream: Stream | str | Device | None = None) -> Event:
         """Moves the event to the end of a stream, or of a device's default one. Returns it."""
+        recording.refuse("an event", "record it before or after a replay, whose steps run in order")
         queue = stream._queue if isinstance(stream, Stream) else _default_queue(stream)
         queue.context.check_usable()
         with queue.context.lock:

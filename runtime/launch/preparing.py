@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from polykern.runtime import faults
+from polykern.runtime import faults, recording
 from polykern.runtime.compile import capabilities, compilations
 from polykern.runtime.compile.compilations import Compilation, Request
 from polykern.runtime.compile.manifest import Lookups
@@ -113,6 +113,9 @@ class Launch(NamedTuple):
 
     def run(self) -> None:
         if 0 in self.extent:
+            return
+        if recorded := recording.current():
+            recorded.add(self)
             return
         for name, copy in self.copies.items():
             np.copyto(copy, self.arrays[name])  # type: ignore[arg-type]

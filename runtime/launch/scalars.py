@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from polykern.runtime import recording
 from polykern.transpiler import structs
 from polykern.transpiler.errors import ArrayError, FitError, LaunchError, StructError
 from polykern.transpiler.ir.types import Data, Scalar
@@ -44,6 +45,10 @@ def number_in(value: Any) -> Any:
     """What a 0-D array of any library holds, and any other value as it is."""
     if isinstance(value, np.generic | type) or getattr(value, "ndim", None) != 0:
         return value
+    recording.refuse(
+        "a 0-D array that is given for a range, a constant or an annotated number",
+        "pass a number, or for one that changes, give the array to a parameter with no annotation",
+    )
     return value[()] if isinstance(value, np.ndarray) else getattr(value, "item", lambda: value)()
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from polykern.runtime import recording
 from polykern.runtime.devices.queues import Queue
 from polykern.runtime.devices.streams import Stream
 from polykern.runtime.launch.arguments import as_array, describe
@@ -17,6 +18,27 @@ from polykern.runtime.memory.windows import Window, merge_axes, slowest_first
 from polykern.transpiler import structs
 from polykern.transpiler.errors import ArrayError
 from polykern.transpiler.specialisation import MAX_RANK, layout_of
+
+
+class Copy(NamedTuple):
+    """As a recorded step. The two have one shape and dtype, are not empty, and may overlap."""
+
+    target: HostArray | View
+    source: HostArray | View
+    output: object  # the target, as the caller has it
+    stream: Stream | None
+
+    def run(self) -> None:
+        copy(self.output, self.source, self.stream)
+
+
+class Clear(NamedTuple):
+    """As a recorded step. The target is the whole of its memory, and is not empty."""
+
+    target: View
+
+    def run(self) -> None:
+        clear(self.target, is_new=False)
 
 
 def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
@@ -41,6 +63,9 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
         raise ArrayError(f"`stream` is on {stream.device}, but the copy uses {homes[0]}")
     if not target.size:
         return
+    if recorded := recording.current():
+        recorded.add(Copy(target, source, dst, stream))
+        return
     borrowing.note_write(dst)
     if isinstance(target, View) and isinstance(source, View) and homes[0] is not homes[1]:
         between = np.empty(source.shape, source.dtype)
@@ -59,9 +84,12 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
         np.copyto(target, source.copy() if file_maps.may_overlap(target, source) else source)
 
 
-def clear(view: View) -> None:
-    """Zeroes an array that has just been allocated."""
-    if hasattr(view.device._context.driver, "clear"):
+def clear(view: View, is_new: bool = True) -> None:
+    """Zeroes an array that is the whole of its memory."""
+    if recorded := recording.current():
+        if view.size:
+            recorded.add(Clear(view))
+    elif hasattr(view.device._context.driver, "clear"):
         transfers.clear(_queue(view, None), view)
     elif view.device._context.traits.pooled:
         from polykern.runtime.memory import copy_kernels
@@ -69,6 +97,8 @@ def clear(view: View) -> None:
         words = -(-view.size * view.itemsize // 4)  # the pool rounds sizes up
         whole = view._through(Window.packed((words,), 4), np.dtype(np.uint32))
         copy_kernels.clear(whole, ndrange=words)
+    elif not is_new:
+        copy(view, np.zeros(view.shape, view.dtype))
 
 
 def _operand(name: str, value: object) -> HostArray | View:

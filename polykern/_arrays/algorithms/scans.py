@@ -11,7 +11,7 @@ import numpy as np
 from polykern._arrays.algorithms.scan_launches import MANY_COLUMNS, Scan, scan_folded
 from polykern._arrays.allocation import allocate
 from polykern._arrays.callables import as_op, blame
-from polykern._arrays.conversion import to_host
+from polykern._arrays.conversion import values_of
 from polykern._arrays.dtypes import accumulator, requested, widened
 from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayOverflowError, ArrayTypeError
@@ -28,7 +28,6 @@ from polykern._arrays.shapes import (
 )
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array
-from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import Window, merge_axes, slowest_first
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
@@ -122,8 +121,8 @@ def _accumulate(op: Any, call: Call, axis: int | None, dtype: Any) -> Any:
 
 def _as_element(init: Any, dtype: np.dtype[Any]) -> Any:
     """`init` as a typed argument, so that no value of it compiles anew."""
-    if isinstance(array := as_array("init", init), View):
-        init = to_host(array)
+    if (array := as_array("init", init)) is not None:
+        init = values_of(array, "an array as `init`")
     holder = np.empty((), dtype)
     try:
         holder[()] = init

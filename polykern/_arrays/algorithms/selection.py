@@ -10,7 +10,7 @@ import numpy as np
 
 from polykern._arrays.algorithms.scan_launches import Scan, scan_folded, tile_shape
 from polykern._arrays.allocation import allocate
-from polykern._arrays.conversion import to_host
+from polykern._arrays.conversion import values_of
 from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.kernels import selection as kernels
@@ -44,7 +44,7 @@ class Selection:
         if parts > 1:
             ends = self._ends.reshape(1, parts, 1)
             scan_folded(Scan(operator.add, INDEX, device), ends, ends)
-        self.count = int(to_host(self._ends[-1:])[0]) if parts else 0
+        self.count = int(values_of(self._ends[-1:], "counting a mask")[0]) if parts else 0
 
     def gather(self, x: Local | None, out: Local) -> None:
         """Fills 1-D `out` with the selected elements of 1-D `x`, or else with their positions."""

@@ -14,7 +14,7 @@ from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.gpu_sizes import floor_power
 from polykern._arrays.kernels import sort_merge, sort_radix, sort_serial
 from polykern._arrays.shapes import Local, may_overlap
-from polykern.runtime import settings
+from polykern.runtime import recording, settings
 from polykern.runtime.devices import CPU, Device
 from polykern.transpiler.errors import ArrayTypeError
 from polykern.transpiler.language import cdiv
@@ -76,7 +76,7 @@ def paths_of(dtype: np.dtype[Any]) -> Paths:
 
 def _serial_radix(source: Columns, target: Columns, descending: bool, device: Device) -> None:
     rows, n = source[0].shape
-    if n < LONG_ROW:
+    if n < LONG_ROW or recording.current():  # the host reads a long row's keys to share it out
         shares = min(rows, _shares(rows * n))
         _copy(target, source, device)
         spare = _spare(target, (shares, n), device)

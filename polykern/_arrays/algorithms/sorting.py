@@ -35,7 +35,7 @@ def sort(
     order and NaN comes last, also when `descending`.
     """
     call = _keyed_call(x, key, device, out)
-    x, axis = _along(call.operands[0], axis)
+    x, axis = _along(call.operands[0], axis, call)
     if key is None:
         result = call.result(x.shape, x.dtype, in_place=True, strided=True)
         _Sorter(call, axis, descending).sort((x,), (result,))
@@ -58,7 +58,7 @@ def argsort(
     """The `int64` indices along `axis` that put the elements in the order of `pk.sort`."""
     call = _keyed_call(x, key, device, out)
     (x,) = call.operands
-    x, axis = _along(x if x.ndim else x.reshape(1), axis)  # as NumPy's does, unlike its sort
+    x, axis = _along(x if x.ndim else x[None], axis, call)  # as NumPy's does, unlike its sort
     result = call.result(x.shape, np.int64, in_place=True, strided=True)
     keys = x if key is None else _keys(call, key, x)
     sorter = _Sorter(call, axis, descending)
@@ -94,7 +94,7 @@ def sort_by_key(
             f"the keys have the shape {keys.shape}, but the values {values.shape}: to order "
             "whole rows, write values[pk.argsort(keys)]"
         )
-    (keys, _), (values, axis) = _along(keys, axis), _along(values, axis)
+    (keys, _), (values, axis) = _along(keys, axis, call), _along(values, axis, call)
     new_keys = call.result(keys.shape, keys.dtype, in_place=True, strided=True)
     new_values = other.result(
         keys.shape, values.dtype, in_place=is_real(values.dtype), strided=True
@@ -136,6 +136,8 @@ class _Sorter:
         values, new_values = self.last(values), self.last(new_values)
         taken = self._contiguous(new_values)
         if values.size:
+            if values.ndim > 2:
+                values = self._gathered(values, self._contiguous(values))
             rows = tuple(map(_rows, (values, positions, taken)))
             ordering.take_rows(*rows, ndrange=rows[0].shape, device=self.call.device)
         self._put(new_values, taken)
@@ -175,8 +177,8 @@ class _Sorter:
         return target
 
 
-def _along(x: Local, axis: Any) -> tuple[Local, int]:
-    return (x.reshape(-1), 0) if axis is None else (x, normal_axis(axis, x.ndim))
+def _along(x: Local, axis: Any, call: Call) -> tuple[Local, int]:
+    return (launching.flat(x, call.device), 0) if axis is None else (x, normal_axis(axis, x.ndim))
 
 
 def _rows(array: Local) -> Local:

@@ -15,7 +15,7 @@ import numpy as np
 
 from polykern import targets
 from polykern._arrays.algorithms.reduction import rules, running
-from polykern._arrays.conversion import from_python
+from polykern._arrays.conversion import from_python, values_of
 from polykern._arrays.elementwise import mapping
 from polykern._arrays.elementwise.fusion_plans import KnownPlan, find_plan
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError, named
@@ -380,7 +380,9 @@ class _Run:
         if not result.ndim and self._known.reduces:
             return self._call.scalar(result)
         wrapped = self._call.wrap(result)
-        return wrapped[()] if isinstance(wrapped, np.ndarray) and not wrapped.ndim else wrapped
+        if isinstance(wrapped, np.ndarray) and not wrapped.ndim:
+            return values_of(wrapped, "a result that is one number")[()]
+        return wrapped
 
     def _stored(self, results: list[Any]) -> tuple[Any, ...]:
         """Only now, since an `out` may be an operand of any kernel."""

@@ -13,6 +13,7 @@ from polykern._arrays.kernels.elementwise import identity
 from polykern._arrays.shapes import (
     Local,
     may_overlap,
+    merged,
     same_elements,
 )
 from polykern.runtime.compile.aspects import is_named
@@ -54,6 +55,12 @@ def copied(array: Local, device: Device) -> Local:
     result = allocate(device, array.shape, array.dtype)
     copies.copy(result, array)
     return result
+
+
+def flat(array: Local, device: Device) -> Local:
+    """On one axis: a view if it can be. NumPy's own `reshape` would copy unseen by a recording."""
+    (view,) = merged(array)
+    return view if view.ndim == 1 else copied(array, device).reshape(-1)
 
 
 def dedicated(kernel: Kernel, f: Any) -> Kernel:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Never
 
 import numpy as np
 
-from polykern.runtime import settings
+from polykern.runtime import recording, settings
 from polykern.runtime.compile.fingerprints import digest
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.launch.preparing import Launch
@@ -64,7 +64,7 @@ class TunedKernel(Kernel):
         """As for any kernel. A tuned value that is given is not tuned, and `groups`, `ndrange` and
         `group_size` may be functions of the chosen values."""
         call = len(args), *kwargs, shapes_of((*args, *kwargs.values()))
-        for choice, extent in self._recent.get(call, ()):
+        for choice, extent in () if recording.current() else self._recent.get(call, ()):
             keywords = choice.keywords(args, kwargs)
             if _extent(keywords) == extent and choice.warm.follow(args, keywords):
                 return
@@ -111,7 +111,7 @@ class TunedKernel(Kernel):
         for choice in self._rankings.get(key) or self._rank(key, args, kwargs):
             keywords = choice.keywords(args, kwargs)
             try:
-                if not choice.warm.follow(args, keywords):
+                if recording.current() or not choice.warm.follow(args, keywords):
                     self._launch(args, keywords, choice.warm)
             except (LaunchError, CompileError) as error:  # the best may not divide this very size
                 refusal = refusal or error
@@ -146,6 +146,8 @@ class TunedKernel(Kernel):
         heading = f"{self.__name__}({size_class}) on {device}"
         with self._tuning:
             if (trials := records.read(stored)) is None:
+                if recording.current():  # the arrays have no values yet for a trial to run on
+                    return list(choices.values())
                 from polykern.runtime.tools.tuning.timing import measure
 
                 ways = {label: functools.partial(prepare, label) for label in choices}

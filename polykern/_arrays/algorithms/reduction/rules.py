@@ -16,6 +16,7 @@ from polykern._arrays.inference import captured_arrays, result_dtype
 from polykern._arrays.kernels import combiners
 from polykern._arrays.kernels.elementwise import select
 from polykern._arrays.operands import Call, is_scalar
+from polykern.runtime import recording
 from polykern.runtime.launch.arguments import describe
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
@@ -228,6 +229,8 @@ def _number_dtype(dtype: Any) -> DType:
 
 
 def _converted(value: Any, dtype: DType, name: str) -> Any:
+    if isinstance(value, np.ndarray):
+        recording.refuse(f"an array as `{name}`")
     try:
         return np.array(value, dtype).reshape(())[()]
     except OverflowError:

@@ -1,0 +1,79 @@
+"""Running a function so that its work is written down as a list of steps, and none of it is done.
+
+    with Recording() as recorded:
+        f(x, y)
+    recorded.steps
+
+A step is a `Launch` (`launch/preparing.py`), or a `Copy` or a `Clear` (`memory/copies.py`). The
+array library is made of those three. Each holds its arrays, so no memory that a step uses goes back
+to the pool, and each has a `run`. Arrays are allocated as usual, but nothing fills them, so
+whatever would read one on the host calls `refuse` first.
+
+A recording belongs to its thread. An inner one takes the steps until it ends.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Protocol, Self
+
+from polykern.transpiler.errors import LaunchError
+
+# Those of every thread. A warm launch only tests that there are none.
+OPEN: list[Recording] = []
+
+
+class Step(Protocol):
+    def run(self) -> None:
+        """Does the work, or under a recording adds this step to it."""
+
+
+class _Thread(threading.local):
+    recording: Recording | None = None
+
+
+_thread = _Thread()
+
+
+class Recording:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._outer: Recording | None = None
+
+    def add(self, step: Step) -> None:
+        """A subclass may refuse the step, and the error then comes from the line that made it."""
+        self.steps.append(step)
+
+    def __enter__(self) -> Self:
+        self._outer, _thread.recording = _thread.recording, self
+        OPEN.append(self)
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        OPEN.remove(self)
+        _thread.recording, self._outer = self._outer, None
+
+
+def current() -> Recording | None:
+    return _thread.recording if OPEN else None
+
+
+def refuse(what: str, advice: str = "do that before the recording, or after a replay") -> None:
+    """Called before anything that needs the recorded work to have been done."""
+    if OPEN and _thread.recording:
+        raise LaunchError(
+            f"{what} needs a value on the host, but this work is being recorded "
+            f"and has not run: {advice}"
+        )
+
+
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """Work that is no part of what is recorded runs at once."""
+    recording, _thread.recording = _thread.recording, None
+    try:
+        yield
+    finally:
+        _thread.recording = recording
