@@ -4,6 +4,8 @@ Unlike on a GPU, a fault is reported once and then forgotten.
 
 As from CUDA 12, `setDevice` starts a device, and so does any call that needs one in a thread that
 has no context: GPU 0, unless that thread has set another.
+
+Captures follow cuda_runtime_api.h and driver_types.h. A call that a capture forbids also spoils it.
 """
 
 import ctypes
@@ -23,7 +25,9 @@ from tests.emulators.languages import DYNAMIC_SHARED_BYTES
 from tests.emulators.loading import FAULTS, Kernel
 
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_DEVICE, INVALID_HANDLE = 1, 2, 101, 400
-NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS, CAPTURED_EVENT = 500, 600, 700, 907
+NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS, ILLEGAL_STATE = 500, 600, 700, 401
+CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED, CAPTURE_MERGE, CAPTURE_UNMATCHED = 900, 901, 902, 903
+CAPTURE_UNJOINED, CAPTURE_ISOLATION, CAPTURED_EVENT, CAPTURE_WRONG_THREAD = 904, 905, 907, 908
 PARAMETER_BYTES = 4096
 FIRST_CONTEXT = 0xC0  # the handle of GPU 0's; the others follow it
 _DTYPES = {"V": ml_dtypes.bfloat16}  # of the kinds that are not NumPy's own
@@ -67,10 +71,46 @@ def _require(condition, reason: str, status=INVALID_VALUE, error=CUDARuntimeErro
 
 
 @dataclass(eq=False)
+class Capture:
+    """Once it has ended, a graph. Its work is kept in one order, even from several streams."""
+
+    origin: "Stream"
+    mode: int
+    thread: int = field(default_factory=threading.get_ident)
+    nodes: list = field(default_factory=list)
+    streams: list = field(default_factory=list)  # the origin, and those that waited for an event
+    is_spoilt: bool = False
+
+    def refuse(self, reason: str, status: int = CAPTURE_UNSUPPORTED) -> None:
+        self.is_spoilt = True
+        raise CUDARuntimeError(status, reason)
+
+
+@dataclass(eq=False)
+class Executable:
+    gpu: Gpu
+    nodes: list
+    last: Task | None = None  # its latest launch, which the next one follows on any stream
+
+
+@dataclass(eq=False)
 class Stream:
     gpu: Gpu
     queue: Queue = field(default_factory=Queue)
-    is_capturing: bool = False  # tests may set it
+    capture: Capture | None = None
+    follows: frozenset = frozenset()  # in a capture, the nodes that come before its next one
+
+    def add(self, work) -> None:
+        if capture := self.live_capture():
+            self.follows |= {len(capture.nodes)}
+            capture.nodes.append(work)
+        else:
+            self.queue.add(work)
+
+    def live_capture(self) -> Capture | None:
+        spoilt = self.capture and self.capture.is_spoilt
+        _require(not spoilt, "an earlier error has spoilt the capture", CAPTURE_INVALIDATED)
+        return self.capture
 
 
 @dataclass(eq=False)
@@ -78,7 +118,8 @@ class Event:
     gpu: Gpu
     is_timed: bool
     task: Task | None = None
-    is_captured: bool = False
+    capture: Capture | None = None  # in which it was last recorded
+    follows: frozenset = frozenset()
 
 
 class Allocation:
@@ -92,6 +133,7 @@ class Runtime:
     memcpyHostToDevice, memcpyDeviceToHost, memcpyDeviceToDevice = 1, 2, 3
     hostAllocPortable = streamNonBlocking = 1
     eventDefault, eventDisableTiming = 0, 2
+    streamCaptureModeGlobal, streamCaptureModeThreadLocal, streamCaptureModeRelaxed = 0, 1, 2
 
     def __init__(self, gpus: list[Gpu], is_hip: bool) -> None:
         self.is_hip = is_hip
@@ -102,6 +144,7 @@ class Runtime:
         self._default_streams = [Stream(gpu) for gpu in gpus]
         self._owned = {}  # what lives until a call destroys it, by handle or address
         self._started = set()  # the devices that have a context
+        self._captures = []  # those that have not ended
 
     @property
     def _gpu(self) -> Gpu:
@@ -143,6 +186,21 @@ class Runtime:
         except Fault as fault:
             raise CUDARuntimeError(ILLEGAL_ADDRESS, str(fault)) from None
 
+    def _unsafe(self, call: str) -> None:
+        """Such a call is forbidden by a global capture, and by this thread's own unless relaxed."""
+        for capture in list(self._captures):
+            is_own = capture.thread == threading.get_ident()
+            if capture.mode <= (self.streamCaptureModeThreadLocal if is_own else 0):
+                capture.refuse(f"{call} is not permitted while a stream is capturing")
+
+    def _queried(self, event: int, call: str) -> Task | None:
+        event = self._look_up(event, Event)
+        if event.capture in self._captures:
+            event.capture.is_spoilt = True
+        _require(not event.capture, "the event was last recorded in a capture", CAPTURED_EVENT)
+        self._unsafe(call)
+        return event.task
+
     def driverGetVersion(self):
         return 13000
 
@@ -170,6 +228,7 @@ class Runtime:
         return self._described | {"warpSize": self._gpus[device].lanes}
 
     def malloc(self, size):
+        self._unsafe("malloc")
         allocation = Allocation()
         try:
             return self._own(allocation, self._gpu.allocate(size, allocation).address)
@@ -177,14 +236,17 @@ class Runtime:
             raise CUDARuntimeError(OUT_OF_MEMORY, "out of memory") from None
 
     def free(self, ptr):
+        self._unsafe("free")
         self._destroy(ptr, Allocation)
 
     def hostAlloc(self, size, flags):
+        self._unsafe("hostAlloc")
         _require(size <= self._gpu.memory_limit, "out of memory", OUT_OF_MEMORY)
         pages = Pages(size)
         return self._own(pages, pages.address)
 
     def freeHost(self, ptr):
+        self._unsafe("freeHost")
         self._destroy(ptr, Pages)
 
     def streamCreateWithPriority(self, flags, priority):
@@ -219,34 +281,98 @@ class Runtime:
         def work(mapped=ends):
             ctypes.memmove(dst, src, size)
 
-        self._look_up(stream, Stream).queue.add(work)
+        self._look_up(stream, Stream).add(work)
+
+    def streamBeginCapture(self, stream, mode=streamCaptureModeRelaxed):
+        _require(stream not in (0, 1), "the legacy stream cannot capture", CAPTURE_UNSUPPORTED)
+        stream = self._look_up(stream, Stream)
+        _require(not stream.capture, "the stream is capturing already", ILLEGAL_STATE)
+        stream.capture = Capture(stream, mode, streams=[stream])
+        self._captures.append(stream.capture)
+
+    def streamEndCapture(self, stream):
+        stream = self._look_up(stream, Stream)
+        _require(capture := stream.capture, "the stream is not capturing", ILLEGAL_STATE)
+        _require(capture.origin is stream, "another stream began the capture", CAPTURE_UNMATCHED)
+        is_own = capture.thread == threading.get_ident()
+        relaxed = capture.mode == self.streamCaptureModeRelaxed
+        _require(is_own or relaxed, "another thread began the capture", CAPTURE_WRONG_THREAD)
+        joined = len(stream.follows) == len(capture.nodes)
+        self._captures.remove(capture)
+        for each in capture.streams:
+            each.capture, each.follows = None, frozenset()
+        _require(not capture.is_spoilt, "an error has spoilt the capture", CAPTURE_INVALIDATED)
+        _require(joined, "the capture has work that was never joined", CAPTURE_UNJOINED)
+        return self._own(capture)
 
     def streamIsCapturing(self, stream):
-        return self._look_up(stream, Stream).is_capturing
+        capture = self._look_up(stream, Stream).capture
+        if capture and capture.is_spoilt:  # CuPy's own, which has no status
+            raise RuntimeError("the stream was capturing, but an error has spoilt the capture")
+        return capture is not None
+
+    def graphInstantiate(self, graph):
+        capture = self._look_up(graph, Capture)
+        return self._own(Executable(capture.origin.gpu, capture.nodes))
+
+    def graphLaunch(self, graphExec, stream):
+        graph, stream = self._look_up(graphExec, Executable), self._look_up(stream, Stream)
+        _require(graph.gpu is stream.gpu, "the graph is another device's", INVALID_HANDLE)
+        if stream.capture:
+            stream.capture.refuse("a graph cannot be launched into a capture")
+        if graph.last and not graph.last.ended:
+            stream.queue.add(graph.last.finish)
+        for work in graph.nodes:
+            graph.last = stream.queue.add(work)
+
+    def graphDestroy(self, graph):
+        self._destroy(graph, Capture)
+
+    def graphExecDestroy(self, graphExec):
+        self._destroy(graphExec, Executable)
 
     def streamSynchronize(self, stream):
-        self._finish(self._look_up(stream, Stream).queue.last)
+        stream = self._look_up(stream, Stream)
+        if stream.capture:
+            stream.capture.refuse("a stream cannot be waited for while it is capturing")
+        self._unsafe("streamSynchronize")
+        self._finish(stream.queue.last)
 
     def streamWaitEvent(self, stream, event, flags=0):
-        if task := self._look_up(event, Event).task:
-            self._look_up(stream, Stream).queue.add(task.finish)
+        event, stream = self._look_up(event, Event), self._look_up(stream, Stream)
+        capture = stream.live_capture()
+        if not event.capture:
+            if event.task and capture:
+                capture.refuse("a capture cannot wait for work outside it", CAPTURE_ISOLATION)
+            if event.task:
+                stream.queue.add(event.task.finish)
+            return
+        _require(event.capture in self._captures, "the event is of a capture that has ended")
+        if not capture:  # the stream joins that capture
+            stream.capture = event.capture
+            event.capture.streams.append(stream)
+        elif capture is not event.capture:
+            capture.refuse("two captures cannot merge", CAPTURE_MERGE)
+        stream.follows |= event.follows
 
     def eventRecord(self, event, stream):
         event, stream = self._look_up(event, Event), self._look_up(stream, Stream)
         _require(event.gpu is stream.gpu, "the event is another device's", INVALID_HANDLE)
-        event.task, event.is_captured = stream.queue.add(), stream.is_capturing
+        event.capture, event.follows = stream.live_capture(), stream.follows
+        event.task = None if event.capture else stream.queue.add()
 
     def eventQuery(self, event):
-        if self._look_up(event, Event).is_captured:
-            return CAPTURED_EVENT
-        task = self._look_up(event, Event).task
+        self._look_up(event, Event)
         try:
+            task = self._queried(event, "eventQuery")
             return 0 if not task or task.poll() else NOT_READY
+        except CUDARuntimeError as error:
+            return error.status
         except Fault:
             return ILLEGAL_ADDRESS
 
     def eventSynchronize(self, event):
-        self._finish(self._look_up(event, Event).task)
+        self._finish(self._queried(event, "eventSynchronize"))
 
     def eventElapsedTime(self, start, end):
         start, end = self._look_up(start, Event), self._look_up(end, Event)
@@ -356,7 +482,7 @@ class Function:
                 raise Fault(f"{self._kernel.entry}: {FAULTS[1]} ({strays[0]})")
             self._kernel.run(values, grid, block, shared_mem, self._gpu.lanes)
 
-        stream.queue.add(work)
+        stream.add(work)
 
     def _check(self, grid, block, shared_mem, stream) -> None:
         require = functools.partial(_require, error=CUDADriverError)

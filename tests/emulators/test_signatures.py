@@ -24,6 +24,8 @@ def parameters(function) -> list[str]:
     except ValueError:
         listed = re.match(r"[\w.]+\((.*)\)", function.__doc__)[1].split(",")
         listed = [text.split()[-1] for text in listed if text]
+        constants = vars(cupy_stand_in.Runtime)  # a default may be the name of one
+        listed = [re.sub(r"(?<==)\w+", lambda m: str(constants.get(m[0], m[0])), t) for t in listed]
     return [text for text in listed if text != "self"]
 
 

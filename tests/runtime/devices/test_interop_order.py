@@ -84,12 +84,12 @@ def test_a_launch_does_not_hold_back_the_host(cupy):
 def test_a_launch_during_a_capture_is_refused_and_harms_nothing(device, cupy):
     ours = pk.asarray(VALUES, device=device)
     with cupy.on_new_stream():
-        x, stream = cupy.array(VALUES), cupy.driver._runtime._owned[cupy.current.ptr]
-        stream.is_capturing = True
+        x, runtime = cupy.array(VALUES), cupy.driver._runtime
+        runtime.streamBeginCapture(cupy.current.ptr)
         for use in (lambda: our_step(x, 1), lambda: cupy.from_dlpack(ours)):
             with pytest.raises(pk.DeviceError, match="is capturing a graph"):
                 use()
-        stream.is_capturing = False
+        runtime.streamEndCapture(cupy.current.ptr)
         our_step(x, 2)
         assert_array_equal(cupy.asnumpy(x), stepped(VALUES, 2))
 
