@@ -23,7 +23,6 @@ from polykern.transpiler.errors import InternalError
 from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Struct, as_struct
-from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 
 Parameter = tuple[ir.Var | None, str]  # its variable, if it has one, and its declaration
 
@@ -445,18 +444,9 @@ class Writer:
         )
 
     def _advance(self, loop: ir.For) -> str:
-        counter, type = loop.counter, loop.counter.type
-        assert isinstance(type, Scalar)
-        name, step, stop = self.names[counter], known_value(loop.step), known_value(loop.stop)
+        name, step = self.names[loop.counter], known_value(loop.step)
         if isinstance(loop.step, ir.Literal) and step in (1, -1):
             return ("++" if step == 1 else "--") + name
-        stride = int(step or loop.direction * MAX_NARROW_SPAN)
-        if stop is not None and not type.holds(int(stop) - loop.direction + stride):
-            # The step after the last round would overflow, and the loop would never end.
-            last = ir.Op("sub", (loop.stop, loop.step), type)
-            room = _compare("lt" if loop.direction > 0 else "gt", counter, last)
-            after = ir.Select(room, ir.Op("add", (counter, loop.step), type), loop.stop, type)
-            return f"{name} = {self.printer.text(after)}"
         code = self.printer.loose(loop.step)
         if code.precedence is Precedence.UNARY and code.text.startswith("-"):
             return f"{name} -= {code.text[1:]}"

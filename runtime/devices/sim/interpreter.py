@@ -208,7 +208,7 @@ class Interpreter:
         forbid(step[entering] == 0, lambda _: "the step of range() is zero")
         # As unsigned numbers, the distances cannot overflow.
         distance = np.where(step > 0, stop - start, start - stop).view(np.uint64)
-        count = (distance - 1) // np.abs(step).clip(1).view(np.uint64) + 1
+        count = (distance - 1) // np.abs(step).view(np.uint64).clip(1) + 1
         count[np.where(step > 0, stop <= start, stop >= start)] = 0
         done = 0
 

@@ -26,7 +26,7 @@ from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.intervals import Interval, whole
 from polykern.transpiler.ir.types import Buffer, Scalar, Struct
 
-_MOST_ROUNDS = 1 << 52  # of a `while`, which at a round a nanosecond would take weeks
+MOST_ROUNDS = 1 << 52  # of a `while`, which at a round a nanosecond would take weeks
 _MOST_STEPS = 20_000  # statements executed, after which each helper is executed only once more
 _LARGEST_FORM = 24  # terms
 _HIGHEST_DEGREE = 5
@@ -200,7 +200,7 @@ class Execution:
         return states.merged(self.atoms, ends)
 
     def _while(self, statement: ir.While, state: State) -> State | None:
-        loop, state = self._enter(statement, state, self.atoms.new(Interval(0, _MOST_ROUNDS)))
+        loop, state = self._enter(statement, state, self.atoms.new(Interval(0, MOST_ROUNDS)))
         test = _truth(self._value(statement.condition, state, state.facts))
         after = state.given(test.if_false)
         return self._rounds(statement.body, loop, state.given(test.if_true), after)

@@ -30,7 +30,7 @@ from polykern.transpiler.frontend.core.values import (
     map_arrays,
 )
 from polykern.transpiler.frontend.operators import sequences
-from polykern.transpiler.ir import builder
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.jumps import remove_continues
@@ -46,6 +46,7 @@ class Count(NamedTuple):
     bounds: tuple[ir.Expr, ir.Expr, ir.Expr]
     direction: int
     item: Callable[[], Value]
+    may_wrap: bool  # it counts between two `uint64`s, which may be 2**63 or more
 
 
 class Course(NamedTuple):
@@ -74,7 +75,7 @@ def course(
     def through(target: syntax.Expr, name: str, iterable: Value) -> tuple[Value, Count | None]:
         counted = sequences.as_range(frame, iterable)
         if counted:
-            start, stop, step = sequences.range_bounds(counted)
+            start, stop, step = sequences.range_bounds(counted, wraps=True)
         else:
             iterable = computed_now(iterable, "an array that is iterated over")
             iterable = map_arrays(iterable, lambda small: frame.reusable(small, f"{name}_source"))
@@ -108,7 +109,9 @@ def course(
             return position if counted else sequences.item_at(frame, iterable, position)
 
         direction = 0 if step.value is None else 1 if step.value.real > 0 else -1
-        return iterable, Count(counter, (start.expr, stop.expr, step.expr), direction, item)
+        may_wrap = bool(counted and next(leaves(counted)).type is Scalar.UINT64)
+        bounds = start.expr, stop.expr, step.expr
+        return iterable, Count(counter, bounds, direction, item, may_wrap)
 
     if _has_map(iterable):  # its results are computed at once, and Python's one for each round
         raise CompileError(
@@ -273,11 +276,21 @@ def counted(
     if len(counts) > 1:
         loop.broke = loop.broke or flag()
     body = rounds(frame, node, loop, lower)
-    for depth, (counter, bounds, direction, _) in enumerate(reversed(counts)):
+    for depth, (counter, bounds, direction, _, may_wrap) in enumerate(reversed(counts)):
+        if may_wrap and not _is_read_as_unsigned(counter, body):
+            start = numbers.runtime(builder.cast(bounds[0], Scalar.UINT64))
+            bounds = numbers.stored_int(start, Scalar.INT64).expr, *bounds[1:]
         if depth and loop.broke and loop.breaks:
             body += (ir.If(loop.broke, (ir.Break(span=node.span),), span=node.span),)
         body = (ir.For(counter, *bounds, direction, body, hint, span=node.span),)
     return body
+
+
+def _is_read_as_unsigned(counter: ir.Var, body: ir.Block) -> bool:
+    """Whether it meets a `uint64` at once wherever it is read, and so keeps all 64 bits."""
+    parts = list(traversal.all_expressions(body))
+    casts = [part.operand for part in parts if isinstance(part, ir.Cast) and part.type.is_unsigned]
+    return sum(part is counter for part in parts) == sum(part is counter for part in casts)
 
 
 def unrolled(

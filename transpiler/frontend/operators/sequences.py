@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from polykern.transpiler import limits, structs
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.builtins import prelude_calls
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.captures import too_many_items
 from polykern.transpiler.frontend.core.frame import Frame
@@ -34,10 +35,12 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.operators import arithmetic, arrays
 from polykern.transpiler.frontend.operators.picking import tuple_item
+from polykern.transpiler.frontend.operators.requirements import refuse_if
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Data, Scalar
+from polykern.transpiler.library.prelude import integers
 
 
 def make_tuple(items: Sequence[Value]) -> Tuple:
@@ -49,7 +52,8 @@ def make_tuple(items: Sequence[Value]) -> Tuple:
 
 
 def make_range(frame: Frame, bounds: Sequence[Value]) -> Iteration:
-    """A range, with its start, stop and step in the counter's type."""
+    """A range, with its start, stop and step in the counter's type. Between two `uint64`s it keeps
+    the type of its start, since that may not fit."""
     given = [numbers.as_integer(bound, "range()") for bound in bounds]
     start, stop, step = (
         frame.weak(0) if len(given) == 1 else given[0],
@@ -60,8 +64,17 @@ def make_range(frame: Frame, bounds: Sequence[Value]) -> Iteration:
 
     is_typed = any(bound.type in (Scalar.INT64, Scalar.UINT64) and bound.typed for bound in given)
     scalar = Scalar.INT64 if is_typed else Scalar.INT
-    parts = (numbers.convert(bound, scalar, Strength.INDEX) for bound in (start, stop, step))
-    return Iteration("range", tuple(parts))
+    parts = [start, stop, step]
+    is_unsigned = start.type is stop.type is Scalar.UINT64
+    if is_unsigned:  # past 2**63 both wrap, which keeps their order
+        halves = (arithmetic.compare(frame, ">=", n, frame.weak(1 << 63)) for n in (start, stop))
+        crosses = arithmetic.compare(frame, "!=", *halves)
+        refuse_if(frame, crosses, "a range of uint64 cannot cross 2**63")
+    for k, bound in enumerate(parts):
+        if bound.type is Scalar.UINT64 and (k == 2 or not is_unsigned):
+            bound = numbers.stored_int(bound, Scalar.INT64)
+        parts[k] = numbers.convert(bound, scalar, Strength.INDEX)
+    return Iteration("range", (start if is_unsigned else parts[0], *parts[1:]))
 
 
 def as_range(frame: Frame, iterable: Value) -> Iteration | None:
@@ -79,13 +92,44 @@ def as_range(frame: Frame, iterable: Value) -> Iteration | None:
     return make_range(frame, [frame.weak(bound) for bound in (values[0], stop, step)])
 
 
-def range_bounds(iteration: Iteration) -> tuple[Number, Number, Number]:
+def range_bounds(iteration: Iteration, *, wraps: bool = False) -> tuple[Number, Number, Number]:
+    """Unless it `wraps`, a start of 2**63 or more is a fault."""
     start, stop, step = (numbers.as_number(part, "range()") for part in iteration.items)
+    if start.type is Scalar.UINT64:
+        fits = start if wraps or start.value is not None else numbers.stored_int(start, stop.type)
+        start = numbers.convert(fits, stop.type, Strength.INDEX)
     return start, stop, step
 
 
+def _may_be_vast(frame: Frame, iteration: Iteration) -> bool:
+    """Whether the plain formulas for a range's length and its last item may overflow."""
+    start, _, step = bounds = range_bounds(iteration)
+    if any(n.value is not None and not Scalar.INT32.holds(int(n.value.real)) for n in bounds):
+        return True
+    has_large_ints = frame.widths.index_type is Scalar.INT64
+    if step.value in (1, -1):
+        return has_large_ints and start.value is None
+    return has_large_ints or start.type is Scalar.INT64
+
+
+def _range_length(frame: Frame, iteration: Iteration) -> Number:
+    bounds = range_bounds(iteration)
+    if not _may_be_vast(frame, iteration):
+        return arrays.range_length(frame, *bounds)
+    if all(bound.value is not None for bound in bounds):
+        start, stop, step = (numbers.constant_integer(bound, "range()") for bound in bounds)
+        count = min(max(-((start - stop) // step), 0), Scalar.INT64.bounds[1])
+        return arrays.as_index(frame, frame.weak(count))
+    wide = [numbers.convert(bound, Scalar.INT64) for bound in bounds]
+    return arrays.as_index(frame, prelude_calls.compiled(frame, integers.range_length, wide))
+
+
 def make_reversed(frame: Frame, sequence: Value) -> Iteration:
-    if isinstance(sequence, Iteration) and sequence.how == "range":
+    if (
+        isinstance(sequence, Iteration)
+        and sequence.how == "range"
+        and not _may_be_vast(frame, sequence)
+    ):
         start, stop, step = range_bounds(sequence)
         widths = frame.widths
         if step.value in (1, -1):
@@ -123,7 +167,7 @@ def length(frame: Frame, sequence: Value) -> Number:
         case View(shape=shape) | Column(shape=shape) | Lazy(shape):
             return shape[0]
         case Iteration("range") as iteration:
-            return arrays.range_length(frame, *range_bounds(iteration))
+            return _range_length(frame, iteration)
         case Iteration("prefix", (_, Number() as count)):
             return count
         case Iteration("zip", items):
@@ -165,8 +209,12 @@ def item_at(frame: Frame, sequence: Value, position: Number) -> Value:
             return item_at(frame, inner, position)
         case Iteration("range"):
             start, _, step = range_bounds(sequence)
+            type = start.type
+            if _may_be_vast(frame, sequence):  # the product may wrap, though the item fits
+                signed = (numbers.convert(n, Scalar.INT64) for n in (start, position, step))
+                start, position, step = (numbers.convert(n, Scalar.UINT64) for n in signed)
             counter = plus(widths, start, times(widths, position, step))
-            return numbers.convert(counter, start.type, Strength.INDEX)
+            return numbers.convert(counter, type, Strength.INDEX)
         case Iteration("enumerate", (inner, Number() as start)):
             count = plus(widths, position, start)
             if count.weak:  # as the first is, if it is a constant

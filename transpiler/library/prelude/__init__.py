@@ -11,6 +11,7 @@ from polykern.transpiler.library.prelude import floats, special
 from polykern.transpiler.library.prelude.integers import (
     floor_div,
     floor_mod,
+    next_in_range,
     shift_left,
     shift_right,
     wrapping_add,
@@ -23,6 +24,7 @@ __all__ = [
     "STAND_INS",
     "floor_div",
     "floor_mod",
+    "next_in_range",
     "shift_left",
     "shift_right",
     "wrapping_add",

@@ -40,6 +40,22 @@ def wrapping_sub(a: Any, b: Any) -> Any:
     return np.int64(np.uint64(a) - np.uint64(b))
 
 
+def next_in_range(counter: Any, stop: Any, step: Any) -> Any:
+    """counter + step, or stop if that comes first, so that it cannot overflow."""
+    left, stride = np.uint64(stop) - np.uint64(counter), np.uint64(step)
+    has_room = left > stride if step > 0 else -left > -stride
+    return counter + step if has_room else stop
+
+
+def range_length(start: Any, stop: Any, step: Any) -> Any:
+    """len(range(start, stop, step)), or the largest int if that is less."""
+    if step == 0 or (start >= stop if step > 0 else start <= stop):
+        return 0
+    distance, stride = np.uint64(stop) - np.uint64(start), np.uint64(step)
+    steps = (distance - 1) // stride if step > 0 else (-distance - 1) // -stride
+    return np.int64(np.minimum(steps + 1, 2**63 - 1))
+
+
 def shift_left(a: Any, count: Any) -> Any:
     """a << count, or 0 if that moves every bit out."""
     return plain_shl(a, count) if 0 <= count < 8 * a.itemsize else 0

@@ -2,7 +2,8 @@
 
 Python's ints get their widths (`widths`), and `//`, `%` and shifts their plainest forms
 (`plain_forms`). Indices lose the wraps and tests that they do not need, and so do divisors and
-asserts. What all of that assumes of the launch becomes the kernel's conditions.
+asserts. No loop's counter overflows (`last_steps`). What all of that assumes of the launch becomes
+the kernel's conditions.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.rebuilding import retarget
 from polykern.transpiler.ir.types import Scalar
-from polykern.transpiler.passes.narrowing import plain_forms
+from polykern.transpiler.passes.narrowing import last_steps, plain_forms
 from polykern.transpiler.passes.narrowing.plain_forms import Prelude
 from polykern.transpiler.passes.narrowing.sure_bounds import sure_bounds
 from polykern.transpiler.passes.narrowing.widths import Widths
@@ -96,7 +97,16 @@ class _Rewriter:
     # Statements
 
     def _block(self, function: ir.Function, block: ir.Block) -> ir.Block:
-        return tuple(self._statement(function, statement) for statement in block)
+        statements: list[ir.Stmt] = []
+        for old in block:
+            new = self._statement(function, old)
+            if isinstance(new, ir.For) and new.counter.type is Scalar.INT64:
+                assert isinstance(old, ir.For)
+                if last_steps.may_overflow(old, self._integers):
+                    statements += last_steps.stopping_at_the_end(new, self._prelude)
+                    continue
+            statements.append(new)
+        return tuple(statements)
 
     def _statement(self, function: ir.Function, old: ir.Stmt) -> ir.Stmt:
         self._widths.rely_on_variables(function, old)

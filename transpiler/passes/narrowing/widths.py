@@ -9,11 +9,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Iterator
 
-from polykern.transpiler.analysis.integers import Integers, Proofs, Visit, form, within
+from polykern.transpiler.analysis.integers import Integers, Proofs, Visit, within
 from polykern.transpiler.analysis.integers.forms import Form
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.passes.narrowing import last_steps
 
 _NARROW, _WIDE = Scalar.INT32, Scalar.INT64
 # Their result fits whatever holds their operands.
@@ -93,13 +94,7 @@ class Widths:
             yield from [statement.counter] * (not self._counter_fits(statement))
 
     def _counter_fits(self, loop: ir.For) -> bool:
-        """C's counter also takes the step that ends the loop."""
-
-        def past_the_end(visit: Visit) -> list[Form]:
-            _, stop, step = map(form, visit.operands)
-            above, below = within(stop + step, _NARROW)
-            return [above + 1] * (step.range.high > 1) + [below + 1] * (step.range.low < -1)
-
+        past_the_end = functools.partial(last_steps.past_the_end, _NARROW)
         bounds_fit = all(self.operand_fits(loop, position) for position in range(3))
         return bounds_fit and self._accept(self._integers.proofs(loop, past_the_end))
 
