@@ -17,10 +17,12 @@ from polykern.runtime.launch.warm import WarmPath
 from polykern.runtime.options import Options
 from polykern.runtime.recording import OPEN
 from polykern.runtime.reloading import follow_reloads
-from polykern.runtime.signature import Parameter, Signature, enclosing_names
+from polykern.runtime.signature import Parameter, Signature, enclosing_names, named_in_annotations
 from polykern.runtime.tools import inspection, notebook
 from polykern.transpiler.errors import CompileError, LaunchError
-from polykern.transpiler.source.texts import remember
+from polykern.transpiler.source import travel
+from polykern.transpiler.source.texts import file_name
+from polykern.transpiler.source.wrappers import Wrapper
 from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference, Specialisation, Strided
 
 if TYPE_CHECKING:
@@ -30,24 +32,23 @@ if TYPE_CHECKING:
 
 RECOMPILATIONS_BEFORE_WARNING = 5
 
+travel.extend_cloudpickle()
 
-class Kernel:
+
+class Kernel(Wrapper):
     """A function that is compiled on first use. Call it to launch it; `@pk.kernel` makes one."""
 
-    __name__: str
-    __qualname__: str
-
     def __init__(self, function: types.FunctionType, options: Options) -> None:
-        functools.update_wrapper(self, function)
-        self.__wrapped__: types.FunctionType = function
-        remember(function)
+        super().__init__(function)
         follow_reloads(Kernel)
         self._options = options
         self._annotation_names = enclosing_names(function)
+        self._has_warned_idle = str(function.__module__).startswith("polykern.")
+
+    def _start(self) -> None:
         self._signature: Signature | None = None
         self._last_types: Specialisation | None = None
         self._warm = WarmPath()
-        self._has_warned_idle = str(function.__module__).startswith("polykern.")
         self._recompilations: collections.Counter[str] = collections.Counter()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
@@ -91,8 +92,10 @@ class Kernel:
     def __get__(self, instance: object, owner: type | None = None) -> Kernel:
         return self if instance is None else _Method(self, instance)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        return self.__qualname__  # pickled by name and copied as itself, like a function
+    def __getstate__(self) -> dict[str, Any]:
+        function = self.__wrapped__
+        names = named_in_annotations(function, function.__globals__) | self._annotation_names
+        return super().__getstate__() | {"_annotation_names": names}
 
     def __repr__(self) -> str:
         return f"<polykern kernel {self.__qualname__}>"
@@ -163,8 +166,8 @@ class Kernel:
             )
 
     def _warn(self, message: str) -> None:
-        code = self.__wrapped__.__code__
-        warnings.warn_explicit(message, UserWarning, code.co_filename, code.co_firstlineno)
+        line = self.__wrapped__.__code__.co_firstlineno
+        warnings.warn_explicit(message, UserWarning, file_name(self.__wrapped__), line)
 
     def _count_change(self, reference: Reference) -> None:
         name = str(reference)

@@ -34,14 +34,20 @@ class Parameter(NamedTuple):
 
 def enclosing_names(function: types.FunctionType) -> dict[str, Any]:
     """The local names that string annotations use, from the running scope that defines them."""
-    texts = [text for text in function.__annotations__.values() if isinstance(text, str)]
-    frame = inspect.currentframe() if texts else None
+    has_strings = any(isinstance(text, str) for text in function.__annotations__.values())
+    frame = inspect.currentframe() if has_strings else None
     while frame and not any(code is function.__code__ for code in frame.f_code.co_consts):
         frame = frame.f_back
     if frame is None or frame.f_locals is frame.f_globals:
         return {}
+    return named_in_annotations(function, frame.f_locals)
+
+
+def named_in_annotations(function: types.FunctionType, names: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `names` that its string annotations use."""
+    texts = [text for text in function.__annotations__.values() if isinstance(text, str)]
     words = set("".join(c if f"_{c}".isidentifier() else " " for c in " ".join(texts)).split())
-    return {name: value for name, value in frame.f_locals.items() if name in words}
+    return {name: value for name, value in names.items() if name in words}
 
 
 class Signature:

@@ -5,22 +5,21 @@ Light to import: a launch from the cache needs only the object.
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Container
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
+from polykern.transpiler.source.wrappers import Wrapper
 
-class NativeFunction:
+
+class NativeFunction(Wrapper):
     """A Python function, and the code that stands in for its body on some targets."""
-
-    __wrapped__: FunctionType
 
     def __init__(
         self, function: FunctionType, versions: tuple[tuple[str, str, tuple[str, ...]], ...]
     ) -> None:
-        functools.update_wrapper(self, function)
+        super().__init__(function)
         self._versions = versions  # each a target, its code and its includes
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -18,6 +19,7 @@ from polykern.transpiler.ir.types import Data, Member, Scalar, Struct, Vector, v
 from polykern.transpiler.limits import SMALL_ELEMENTS
 
 _ORIGIN = "polykern"  # the key of the class in a dtype's metadata
+_HINTS = "_polykern_hints"  # on a class that has been pickled
 
 
 def is_struct_class(value: object) -> bool:
@@ -51,9 +53,20 @@ def names(struct: Struct) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=1024)
 def pythons_fields(struct: Struct) -> Mapping[str, type]:
     """Those that its class annotates with one of Python's number types, and not with a dtype."""
-    hints = typing.get_type_hints(struct.origin) if is_struct_class(struct.origin) else {}
+    hints = _hints(struct.origin) if is_struct_class(struct.origin) else {}
     plain = (int, float, complex)
     return {name: hint for name, hint in hints.items() if any(hint is each for each in plain)}
+
+
+def keep_hints(cls: type) -> None:
+    """For a class that goes to another process, whose module of that name may be another."""
+    with contextlib.suppress(Exception):  # annotations are any code, and then this is no struct
+        if is_struct(cls):
+            setattr(cls, _HINTS, _hints(cls))
+
+
+def _hints(cls: Any) -> dict[str, Any]:
+    return vars(cls).get(_HINTS) or typing.get_type_hints(cls)
 
 
 def _annotations(cls: type) -> dict[str, Any]:
@@ -75,7 +88,7 @@ def laid_out(name: str, members: Iterable[tuple[str, Data]], origin: type | None
 def of_class(cls: Any, integer: Scalar = Scalar.INT32, real: Scalar = Scalar.FLOAT32) -> Struct:
     """`integer` and `real` are the types of fields annotated with Python's `int` and `float`."""
     try:
-        hints = typing.get_type_hints(cls)
+        hints = _hints(cls)
     except NameError as error:
         raise StructError(
             f"the types of {cls.__name__}'s fields cannot be read: {error}",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import os
 import types
 from typing import Any
@@ -11,6 +10,7 @@ from polykern._arrays.errors import ArrayTypeError
 from polykern.runtime.launch.arguments import describe
 from polykern.transpiler.aliases import Alias
 from polykern.transpiler.errors import CompileError, Span
+from polykern.transpiler.source.texts import file_name, file_text
 
 # As its code names it, which in a frozen program is not where the file is.
 _LIBRARY = os.path.dirname((lambda: None).__code__.co_filename) + os.sep
@@ -57,6 +57,7 @@ def first_line(f: Any) -> Span | None:
     code = getattr(f, "__code__", None)
     if code is None or _is_ours(code.co_filename):
         return None
-    text = linecache.getline(code.co_filename, code.co_firstlineno).rstrip()
+    line = code.co_firstlineno
+    text = "".join(file_text(f).split("\n")[line - 1 : line]).rstrip()
     margin = len(text) - len(text.lstrip())
-    return Span(code.co_filename, code.co_firstlineno, margin, len(text), text) if text else None
+    return Span(file_name(f), line, margin, len(text), text) if text else None

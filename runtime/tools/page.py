@@ -14,7 +14,8 @@ from pygments.token import Token, is_token_subtype
 
 from polykern.targets.emitted import Emitted
 from polykern.targets.rendering import ENVIRONMENT
-from polykern.transpiler.source.texts import file_text, text_of_file
+from polykern.transpiler.source.excerpts import Excerpt
+from polykern.transpiler.source.texts import excerpts_of_file, file_name, file_text, text_of_file
 
 if TYPE_CHECKING:
     from polykern.runtime.tools.compiled import Compiled
@@ -59,8 +60,7 @@ class _Line(NamedTuple):
 
 
 def render(function: types.FunctionType, views: Sequence[View], name: str) -> str:
-    code = function.__code__
-    wanted: dict[str, set[int]] = {code.co_filename: {code.co_firstlineno}}
+    wanted: dict[str, set[int]] = {file_name(function): {function.__code__.co_firstlineno}}
     for view in views:
         for file, line in filter(None, view.emitted.source_map if view.emitted else ()):
             wanted.setdefault(file, set()).add(line)
@@ -68,9 +68,7 @@ def render(function: types.FunctionType, views: Sequence[View], name: str) -> st
 
     excerpts = []
     for file, numbers in wanted.items():
-        text = file_text(function) if file == code.co_filename else text_of_file(file)
-        lines = _highlighted(text, "python")
-        for span in _functions_around(text, numbers):
+        for lines, span in _python_to_show(function, file, numbers):
             shown = [_Line(n, f"{keys[file]}:{n}", lines[n - 1]) for n in span]
             excerpts.append((os.path.basename(file), shown))
 
@@ -99,6 +97,22 @@ def _facts(view: View) -> Iterable[tuple[str, str]]:
     if view.compiled:
         return [("compiled for", str(view.compiled.arch)), *view.compiled._figures()]
     return [("shared", f"{view.emitted.plan.shared_bytes} bytes")]
+
+
+def _python_to_show(
+    function: types.FunctionType, file: str, numbers: set[int]
+) -> list[tuple[list[list[tuple[str, str]]], range]]:
+    """For each function that has one of these lines, its file's lines and which are its own."""
+    arrived = {}  # from another process, without the rest of their file
+    for number in sorted(numbers):
+        holders = [each for each in excerpts_of_file(file) if number in each.line_numbers]
+        if not holders:
+            is_whole = file == file_name(function) and not Excerpt.carried_by(function.__code__)
+            text = file_text(function) if is_whole else text_of_file(file)
+            lines = _highlighted(text, "python")
+            return [(lines, span) for span in _functions_around(text, numbers)]
+        arrived[holders[0].line_numbers] = holders[0].file_text
+    return [(_highlighted(text, "python"), span) for span, text in arrived.items()]
 
 
 def _functions_around(text: str, numbers: set[int]) -> list[range]:

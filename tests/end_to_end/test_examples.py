@@ -170,6 +170,6 @@ def run_stencil(cwd, ranks, python_options, *options):
 
 def test_every_example_is_tested_and_in_the_gallery():
     names = {path.stem for path in EXAMPLES.glob("*.py")}
-    assert names == {*QUICK, "mpi_stencil"}
+    assert names == {*QUICK, "dask_stencil", "mpi_stencil"}
     gallery = (EXAMPLES / "README.md").read_text(encoding="utf-8")
     assert set(re.findall(r"examples/(\w+)\.py", gallery)) == names

@@ -9,13 +9,15 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
 _KEPT = "_polykern_source"  # on a module's spec, so that a reload brings its own
 _INSTALLED = (f"python{sys.version_info.major}.{sys.version_info.minor}", "-packages")
+
+listeners: list[Callable[[ModuleSpec], None]] = []  # each hears of a module that is about to load
 
 
 class _Watcher:
@@ -26,7 +28,8 @@ class _Watcher:
     ) -> ModuleSpec | None:
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
-                _keep(spec)
+                for listener in (_keep, *listeners):
+                    listener(spec)
                 return spec
         return None
 

@@ -12,15 +12,17 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any
 
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError, Span
+from polykern.transpiler.source import magics
 from polykern.transpiler.source.code_objects import nested_code
+from polykern.transpiler.source.excerpts import Extent
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-Positioned = ast.stmt | ast.expr | ast.pattern
+Positioned = ast.stmt | ast.expr | ast.pattern | Extent
 
 _STAND_IN = "__autoreload_class__"
 _SUSPENDS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -30,8 +32,16 @@ _SUSPENDS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 class Located:
     file: str
     lines: list[str]  # of the whole file
-    node: Definition
+    extent: Extent
     class_name: str  # of the innermost class around it, which Python puts into `__private` names
+
+    @staticmethod
+    def of(file: str, text: str, node: Definition, class_name: str) -> Located:
+        end = node.end_lineno or 0, node.end_col_offset or 0
+        extent = Extent(node.lineno, node.col_offset, *end, isinstance(node, ast.Lambda))
+        located = Located(file, text.split("\n"), extent, class_name)
+        check_depth(node, located.span)
+        return located
 
     def column(self, line: int, offset: int) -> int:
         """In characters, where `ast` counts bytes."""
@@ -45,21 +55,29 @@ class Located:
         return Span(self.file, node.lineno, self.column(node.lineno, node.col_offset), end, text)
 
 
-def locate(function: FunctionType, texts: Sequence[str]) -> Located:
-    """In the first of its file's texts that compiles to it."""
-    code = function.__code__
+Found = tuple[Located, Definition]
+
+
+def locate(code: CodeType, names: dict[str, Any], file: str, texts: Sequence[str]) -> Found:
+    """In the first of its file's texts that compiles to it. `names` are its globals."""
     # `%autoreload` comes first, since it takes a function from the newest text with no import.
     for find, text in [(_autoreloaded, texts[-1]), *((_as_imported, text) for text in texts)]:
         with contextlib.suppress(SyntaxError, ValueError):  # it compiled once, so this is an edit
-            if located := find(function, text):
-                _check_plain(code, located)
-                return located
+            if found := find(code, names, file, text):
+                _check_plain(code, *found)
+                return found
     raise CompileError(
-        f"the source of `{code.co_name}` at {code.co_filename}:{code.co_firstlineno} "
+        f"the source of `{code.co_name}` at {file}:{code.co_firstlineno} "
         "has changed since it was imported",
         hint="restart Python, or reload the module; "
         "if an import hook rewrites this module, keep kernels and their helpers out of it",
     )
+
+
+def defines(text: str, code: CodeType, names: dict[str, Any]) -> bool:
+    with contextlib.suppress(SyntaxError, ValueError):
+        return _as_imported(code, names, code.co_filename, text) is not None
+    return False
 
 
 def check_depth(root: ast.AST, span: Callable[[Positioned], Span]) -> None:
@@ -99,15 +117,15 @@ def check_depth(root: ast.AST, span: Callable[[Positioned], Span]) -> None:
             pending.append((child, blocks, depth - is_link, links))
 
 
-def _check_plain(code: CodeType, located: Located) -> None:
+def _check_plain(code: CodeType, located: Located, node: Definition) -> None:
     if code.co_flags & _SUSPENDS:
         raise CompileError(
             f"`{code.co_name}` is an async function, which kernels cannot run",
-            located.span(located.node),
+            located.span(node),
             "write a plain `def`",
         )
     if code.co_flags & inspect.CO_GENERATOR:
-        yields = (n for n in ast.walk(located.node) if isinstance(n, ast.Yield | ast.YieldFrom))
+        yields = (n for n in ast.walk(node) if isinstance(n, ast.Yield | ast.YieldFrom))
         raise CompileError(
             f"`{code.co_name}` is a generator, which kernels cannot run",
             located.span(next(yields)),
@@ -157,9 +175,8 @@ def _distance(candidate: tuple[ast.stmt, Definition, str], code: CodeType) -> tu
     return -sum(start <= place < end for place in places), -node.col_offset
 
 
-def _compiles_to(function: FunctionType, text: str, number: int) -> bool:
-    """Whether that one of the `_definitions` gives the function's code."""
-    code = function.__code__
+def _compiles_to(code: CodeType, names: dict[str, Any], text: str, number: int) -> bool:
+    """Whether that one of the `_definitions` gives this code."""
     rewritten = any("@pytest_ar" in inner.co_names for inner in nested_code(code))
     tree = _shared_tree(text)
     candidates = list(_definitions(tree, code))
@@ -172,10 +189,13 @@ def _compiles_to(function: FunctionType, text: str, number: int) -> bool:
         # Lines of its own tell its code from that of its neighbours, and of its defaults.
         node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
         line = ast.increment_lineno(node, text.count("\n") + 1).lineno
+    if code.co_filename == magics.TIMEIT:
+        around: Any = ast.parse(f"def inner({', '.join(code.co_freevars)}): pass").body[0]
+        around.body, top = [top], around
     module = ast.Module([top], [])
     if rewritten:
-        config = getattr(function.__globals__.get("__loader__"), "config", None)
-        rewriter = function.__globals__["@pytest_ar"]
+        config = getattr(names.get("__loader__"), "config", None)
+        rewriter = names["@pytest_ar"]
         rewriter.rewrite_asserts(module, text.encode(), code.co_filename, config)
     flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     # Python calls through an imported name differently, and a notebook compiles each statement
@@ -189,37 +209,33 @@ def _compiles_to(function: FunctionType, text: str, number: int) -> bool:
     return False
 
 
-def _as_imported(function: FunctionType, text: str) -> Located | None:
-    code = function.__code__
+def _as_imported(code: CodeType, names: dict[str, Any], file: str, text: str) -> Found | None:
     candidates = list(_definitions(_shared_tree(text), code))
     for number in sorted(range(len(candidates)), key=lambda n: _distance(candidates[n], code)):
         _, node, class_name = candidates[number]
-        located = Located(code.co_filename, text.split("\n"), node, class_name)
-        check_depth(node, located.span)
-        if _compiles_to(function, text, number):
-            return located
+        located = Located.of(file, text, node, class_name)
+        if _compiles_to(code, names, text, number):
+            return located, node
     return None
 
 
-def _autoreloaded(function: FunctionType, text: str) -> Located | None:
+def _autoreloaded(code: CodeType, names: dict[str, Any], file: str, text: str) -> Found | None:
     """IPython's `%autoreload` compiles a changed function alone, from `ast.unparse`, at line 1.
     A method is on line 2, under a class that stands in for its own."""
-    code = function.__code__
     owner = code.co_qualname.rpartition(".")[0]
     is_alone = (owner, code.co_firstlineno) in (("", 1), (_STAND_IN, 2))
     if not (is_alone and "IPython.extensions.autoreload" in sys.modules):
         return None
     for node in ast.walk(_shared_tree(text)):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            located = Located(code.co_filename, text.split("\n"), node, owner)
-            check_depth(node, located.span)
+            located = Located.of(file, text, node, owner)
             alone = ast.unparse(node)
             alone = f"class {owner}:\n{textwrap.indent(alone, '    ')}" if owner else alone
             flags = code.co_flags & __future__.annotations.compiler_flag
             compiled = nested_code(compile(alone, "", "exec", flags, dont_inherit=True))
             same_places = (found for found in compiled if found.co_linetable == code.co_linetable)
             if _behaviour(code) in map(_behaviour, same_places):
-                return located
+                return located, node
     return None
 
 

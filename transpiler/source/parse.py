@@ -38,10 +38,10 @@ class _Excerpt:
 
     def __init__(self, located: Located) -> None:
         self.located = located
-        node = located.node
+        node = located.extent
         self.first_line = node.lineno
         lines = located.lines[node.lineno - 1 : node.end_lineno]
-        if isinstance(node, ast.Lambda):
+        if node.is_lambda:
             lines[-1] = lines[-1].encode()[: node.end_col_offset].decode()
             margin = located.column(node.lineno, node.col_offset)
             lines = ["(", " " * margin + lines[0][margin:], *lines[1:], ")"]
@@ -71,7 +71,7 @@ class _Excerpt:
     def _footer(self, indent: int) -> list[str]:
         """The comments after the last statement that are still indented under the `def`."""
         footer = []
-        for line in self.located.lines[self.located.node.end_lineno :]:
+        for line in self.located.lines[self.located.extent.end_lineno :]:
             if line.strip() and not (line.lstrip()[0] == "#" and _indentation(line) > indent):
                 break
             footer.append(line)

@@ -16,27 +16,33 @@ import threading
 import tokenize
 import warnings
 import weakref
+import zlib
 from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.source import imported_text
+from polykern.transpiler.source import imported_text, magics
 from polykern.transpiler.source.code_objects import nested_code
+from polykern.transpiler.source.excerpts import Excerpt, Extent
 
 if TYPE_CHECKING:
     from polykern.transpiler.source import syntax
 
 
-class _Known:
-    def __init__(self, code: weakref.ref[CodeType], texts: tuple[str, ...]) -> None:
-        self.code = code  # forgets this entry when the code goes
+class Known:
+    def __init__(
+        self, code: CodeType, file: str, texts: tuple[str, ...], excerpt: Excerpt | None = None
+    ) -> None:
+        self._code = weakref.ref(code, functools.partial(_known.pop, id(code)))  # gone with it
+        self.file = file
         self.texts = texts  # as it was imported, if that is known to differ, and as it was found
+        self.excerpt = excerpt  # all that there is of its file, if it came from another process
         self.syntax: syntax.Function | None = None
 
 
 # By identity: code objects from different files, or with different annotations, can be equal.
-_known: dict[int, _Known] = {}
+_known: dict[int, Known] = {}
 _parsing = threading.RLock()  # `catch_warnings` is not safe from two threads
 os.register_at_fork(
     before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release
@@ -47,7 +53,10 @@ imported_text.watch()
 def function_syntax(function: FunctionType) -> syntax.Function:
     """The syntax of this very function, not of one that it wraps."""
     code = function.__code__
-    text = file_text(function)
+    known = known_of(code, function.__globals__)
+    text, excerpt = known.texts[0], known.excerpt
+    if excerpt and excerpt.refusal:
+        raise CompileError(excerpt.refusal[0], hint=excerpt.refusal[1])
     if not text and _is_bundled(file := code.co_filename):
         raise CompileError(
             f"this frozen program has no source for `{code.co_name}`, which comes from {file}",
@@ -58,19 +67,35 @@ def function_syntax(function: FunctionType) -> syntax.Function:
         raise CompileError(
             f"Python has kept no source for `{code.co_name}`, which comes from {code.co_filename}",
             hint="define it in a .py file or a notebook cell, "
-            "or pass its text to pk.kernel_from_source",
+            "or pass its text to pk.kernel_from_source; "
+            "a process that pickles it must have imported polykern",
         )
-    known = _known[id(code)]
     if known.syntax is None:
-        with _parsing, collector_paused(), warnings.catch_warnings():
-            from polykern.transpiler.source.locate import locate
+        with parsing():
+            from polykern.transpiler.source.locate import Located, locate
             from polykern.transpiler.source.parse import parse
 
-            # Python has already warned of whatever it dislikes in this file.
-            warnings.simplefilter("ignore", SyntaxWarning)
-            warnings.simplefilter("ignore", DeprecationWarning)
-            known.syntax = parse(locate(function, known.texts))
+            if excerpt:
+                extent = Extent(*excerpt.extent)
+                located = Located(known.file, text.split("\n"), extent, excerpt.class_name)
+            else:
+                located, _ = locate(code, function.__globals__, known.file, known.texts)
+            known.syntax = parse(located)
     return known.syntax
+
+
+@contextlib.contextmanager
+def parsing() -> Iterator[None]:
+    with _parsing, collector_paused(), warnings.catch_warnings():
+        # Python has already warned of whatever it dislikes in this file.
+        warnings.simplefilter("ignore", SyntaxWarning)
+        warnings.simplefilter("ignore", DeprecationWarning)
+        yield
+
+
+def file_name(function: FunctionType) -> str:
+    """As messages give it. The code's own may be a placeholder."""
+    return known_of(function.__code__, function.__globals__).file
 
 
 def file_text(function: FunctionType) -> str:
@@ -80,13 +105,21 @@ def file_text(function: FunctionType) -> str:
 
 def file_texts(function: FunctionType) -> tuple[str, ...]:
     """Those that `function_syntax` tries in turn: a tool may patch a function with no import."""
-    return _kept_texts(function.__code__, function.__globals__)
+    return known_of(function.__code__, function.__globals__).texts
 
 
 def text_of_file(file: str) -> str:
     """The newest text that has been kept of a file or a cell, or ""."""
-    kept = ((known.code(), known.texts[0]) for known in reversed(list(_known.values())))
-    return next((text for code, text in kept if code and code.co_filename == file), "")
+    return next((known.texts[0] for known in _of_file(file) if not known.excerpt), "")
+
+
+def excerpts_of_file(file: str) -> list[Excerpt]:
+    """Those that have come from other processes, the newest first."""
+    return [known.excerpt for known in _of_file(file) if known.excerpt]
+
+
+def _of_file(file: str) -> list[Known]:
+    return [known for known in reversed(_known.copy().values()) if known.file == file]
 
 
 def remember(function: FunctionType) -> None:
@@ -99,8 +132,8 @@ def remember(function: FunctionType) -> None:
     frame: FrameType | None = sys._getframe()
     while frame:
         # A running module holds the code of the helpers that it has yet to define or to pass.
-        if frame.f_code.co_name == "<module>":
-            _kept_texts(frame.f_code, frame.f_globals)
+        if frame.f_code.co_name == "<module>" and frame.f_code.co_filename not in magics.FILES:
+            known_of(frame.f_code, frame.f_globals)
         frame = frame.f_back
     pending, seen = [function], {function}
     while pending:
@@ -123,18 +156,36 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _kept_texts(outermost: CodeType, names: dict[str, Any]) -> tuple[str, ...]:
-    if id(outermost) not in _known:
-        file = outermost.co_filename
-        if file == "<string>" and "IPython.extensions.autoreload" in sys.modules:
-            file = names.get("__file__", file)  # as it compiles a function that is new to a module
-        texts: tuple[str, ...] = (_read(file, names.get("__loader__")),)
-        if (imported := imported_text.of_module(names, file)) is not None:
-            texts = tuple(dict.fromkeys((_decode(imported), *texts)))
+def known_of(outermost: CodeType, names: dict[str, Any]) -> Known:
+    """`names` are the code's globals."""
+    if id(outermost) in _known:
+        return _known[id(outermost)]
+    if excerpt := Excerpt.carried_by(outermost):
+        _known.setdefault(
+            id(outermost), Known(outermost, excerpt.file, (excerpt.file_text,), excerpt)
+        )
+    else:
+        file, texts = _find_texts(outermost, names)
         for code in nested_code(outermost):
-            forget = functools.partial(_known.pop, id(code))
-            _known.setdefault(id(code), _Known(weakref.ref(code, forget), texts))
-    return _known[id(outermost)].texts
+            if not Excerpt.carried_by(code):
+                _known.setdefault(id(code), Known(code, file, texts))
+    return _known[id(outermost)]
+
+
+def _find_texts(code: CodeType, names: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
+    file = path = code.co_filename
+    if file in magics.FILES:
+        with parsing():
+            from polykern.transpiler.source.locate import defines
+
+            text = next((each for each in magics.candidates() if defines(each, code, names)), "")
+        return f"{file[:-1]} {zlib.crc32(text.encode()):08x}>", (text,)  # a name of its own
+    if file == "<string>" and "IPython.extensions.autoreload" in sys.modules:
+        path = names.get("__file__", file)  # as it compiles a function that is new to a module
+    texts: tuple[str, ...] = (_read(path, names.get("__loader__")),)
+    if (imported := imported_text.of_module(names, path)) is not None:
+        texts = tuple(dict.fromkeys((_decode(imported), *texts)))
+    return file, texts
 
 
 def _functions_named_by(function: FunctionType) -> list[FunctionType]:

@@ -39,7 +39,7 @@ from polykern.transpiler.frontend.fusion.plans import (
     Sources,
 )
 from polykern.transpiler.language import ArrayAnnotation
-from polykern.transpiler.source.texts import remember
+from polykern.transpiler.source.wrappers import Wrapper
 from polykern.transpiler.specialisation import ARRAYS, Reference
 
 if TYPE_CHECKING:
@@ -71,17 +71,12 @@ def fuse(function: Callable[..., Any] | None = None, *, check: bool = True) -> A
     return Fused(function, check)
 
 
-class Fused(FusedFunction):
+class Fused(Wrapper, FusedFunction):
     """A function that is compiled on first use; `@pk.fuse` makes one."""
 
-    __name__: str
-    __qualname__: str
-
     def __init__(self, function: types.FunctionType, check: bool) -> None:
-        functools.update_wrapper(self, function)
+        super().__init__(function)
         self._check = check
-        self.__wrapped__: types.FunctionType = function
-        remember(function)
         follow_reloads(Fused)
         code = function.__code__
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -140,9 +135,6 @@ class Fused(FusedFunction):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def __reduce__(self) -> str:
-        return self.__qualname__
-
     def __repr__(self) -> str:
         return f"<polykern fused function {self.__qualname__}>"
 
@@ -154,6 +146,9 @@ class _Binder:
         is_plain = not (code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS)
         self._positional = code.co_varnames[: code.co_argcount] if is_plain else None
         self._signature: inspect.Signature | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Binder, (self._function,)
 
     def __call__(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         if self._positional and len(args) == len(self._positional) and not kwargs:

@@ -55,6 +55,9 @@ class TunedKernel(Kernel):
             **(self.__wrapped__.__kwdefaults__ or {}),
             "group_size": size[0] if size and len(size) == 1 else size,
         }
+
+    def _start(self) -> None:
+        super()._start()
         self._rankings: dict[object, list[Choice]] = {}
         self._recent: dict[object, tuple[tuple[Choice, object], ...]] = {}  # with their ranges
         self._measured: dict[str, list[Trial]] = {}  # by a heading
