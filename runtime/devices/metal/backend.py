@@ -6,7 +6,7 @@ import importlib
 import importlib.metadata
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from polykern.runtime.devices.contract import (
     Dimensions,
     Properties,
 )
-from polykern.runtime.devices.metal.queue import Binding, Queue, Submission, ending
+from polykern.runtime.devices.metal.queue import BLIT, COMPUTE, Binding, Queue, Submission
 from polykern.targets.emitted import Emitted, LaunchPlan
 from polykern.transpiler.errors import DeviceError
 from polykern.transpiler.ir.types import Scalar
@@ -152,10 +152,7 @@ class MetalDriver:
         if any(number % _BLIT_ALIGNMENT for number in (target.offset, source.offset, size)):
             self.upload(target, _view(source, size), stream)
             return
-        with (
-            stream.submit() as submission,
-            ending(submission.commands.blitCommandEncoder()) as blit,
-        ):
+        with stream.encoding(BLIT) as blit:
             blit.copyFromBuffer_sourceOffset_toBuffer_destinationOffset_size_(
                 source.buffer, source.offset, target.buffer, target.offset, size
             )
@@ -182,6 +179,9 @@ class MetalDriver:
         self.wait_for(start)
         self.wait_for(end)
         return end.time - start.time
+
+    def capture(self, work: Callable[[Queue], None]) -> Callable[[Queue], None]:
+        return lambda stream: stream.in_one_buffer(work)
 
     def _pipeline(self, text: str, entry: str, fast_math: bool) -> Any:
         function = _library(self._binding, self._device, text, fast_math).newFunctionWithName_(
@@ -224,10 +224,7 @@ class _Program(NamedTuple):
             _view(addresses[-1], len(packed))[:] = np.frombuffer(packed, np.uint8)
             packed = b""
         size = self.driver._binding.metal.MTLSize
-        with (
-            stream.submit() as submission,
-            ending(submission.commands.computeCommandEncoder()) as encoder,
-        ):
+        with stream.encoding(COMPUTE) as encoder:
             encoder.setComputePipelineState_(self.pipeline)
             for index, (buffer, offset) in enumerate(addresses):
                 encoder.setBuffer_offset_atIndex_(buffer, offset, index)  # which retains it

@@ -1,6 +1,7 @@
 """The Metal driver, over the emulator's stand-in for pyobjc."""
 
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -152,8 +153,45 @@ def test_an_upload_follows_queued_work_and_waits(driver, stream):
     assert get(driver, a, 1, other) == [1]
 
 
-def test_each_command_buffer_repeats_a_wait_until_it_is_over(driver, stream, monkeypatch):
-    waits, other = [], driver.create_stream(0)
+@pytest.fixture
+def commits(monkeypatch):
+    """The pieces of work in each command buffer that is committed."""
+    counts, commit = [], metal_stand_in.CommandBuffer.commit
+    monkeypatch.setattr(
+        metal_stand_in.CommandBuffer, "commit", lambda c: counts.append(len(c._steps)) or commit(c)
+    )
+    return counts
+
+
+def test_launches_and_copies_share_command_buffers(driver, stream, commits):
+    program, a = add(driver), put(driver, [0, 0])
+    with stream._lock:  # or a slow machine would seem quiet
+        for _ in range(20):
+            run(program, a, stream, 1)
+            driver.copy(a._replace(offset=4), a, 4, stream)
+        assert get(driver, a, 2, stream) == [20, 20]
+    assert commits == [32, 8]
+
+
+def test_a_graph_is_one_command_buffer(driver, stream, commits):
+    program, a = add(driver), put(driver, [0])
+    driver.capture(lambda stream: [run(program, a, stream, 1) for _ in range(100)])(stream)
+    assert commits == [100]
+    assert get(driver, a, 1, stream) == [100]
+
+
+def test_work_starts_though_nothing_waits_for_it(driver, stream, commits):
+    program, a = add(driver), put(driver, [0])
+    before = set(threading.enumerate())
+    run(program, a, stream, 1)
+    for watcher in set(threading.enumerate()) - before:
+        watcher.join()
+    assert commits == [1]
+
+
+def test_each_command_buffer_repeats_a_wait_until_it_is_over(driver, monkeypatch):
+    monkeypatch.setattr(metal_queue, "_MAX_PIECES", 1)
+    waits, stream, other = [], driver.create_stream(0), driver.create_stream(0)
     monkeypatch.setattr(
         metal_stand_in.CommandBuffer,
         "encodeWaitForEvent_value_",
@@ -179,6 +217,7 @@ def test_queued_work_keeps_its_buffers_and_finished_work_does_not(backend, drive
 
 def test_a_failure_outlasts_later_work(driver, monkeypatch):
     monkeypatch.setattr(metal_queue, "_MAX_IN_FLIGHT", 2)
+    monkeypatch.setattr(metal_queue, "_MAX_PIECES", 1)
     stream, a, program = driver.create_stream(0), put(driver, [0]), add(driver)
     run(*load(driver, source("metal", "__builtin_trap();")), a, stream)
     for _ in range(5):
