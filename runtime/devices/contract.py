@@ -87,6 +87,8 @@ class Driver(Protocol):
     - `clear(target, size, stream)`: sets bytes to zero, in place of a kernel.
     - `copy_strided(target, source, shape, strides, stream)`: copies an array of bytes, in place of
       a kernel. `strides` has the target's and the source's, and the two do not overlap.
+    - `capture(work)`: for a graph. `work(stream)` queues only launches and `copy`s, the same each
+      time. The result is called in its place, and does as much at less cost.
     - `preparing()`: a context around the translating and compiling of each kernel, in which the
       driver may get on with slow work of its own.
     """

@@ -83,7 +83,7 @@ class _Foreign:
 
 @dataclass(eq=False, slots=True)
 class _Owned:
-    """Memory, a stream or an event, which `destroy` frees when this is collected."""
+    """Memory, a stream, an event or a graph, which `destroy` frees when this is collected."""
 
     ptr: int
     driver: CupyDriver
@@ -227,6 +227,26 @@ class CupyDriver:
     def elapsed(self, start: Any, end: Any) -> float:
         with self._current():
             return float(self._runtime.eventElapsedTime(start.ptr, end.ptr)) / 1000
+
+    def capture(self, work: Callable[[Any], None]) -> Callable[[Any], None]:
+        """On a stream of its own, and relaxed, so that the collector may free memory meanwhile."""
+        runtime, aside = self._runtime, self.create_stream(0)
+        with self._current():
+            runtime.streamBeginCapture(aside.ptr, runtime.streamCaptureModeRelaxed)
+            try:
+                work(aside)
+            finally:
+                graph = _Owned(runtime.streamEndCapture(aside.ptr), self, runtime.graphDestroy)
+            ready = _Owned(runtime.graphInstantiate(graph.ptr), self, runtime.graphExecDestroy)
+
+        def replay(stream: Any) -> None:
+            with self._current():
+                if runtime.streamIsCapturing(stream.ptr):  # a capture takes no other graph
+                    work(stream)
+                else:
+                    runtime.graphLaunch(ready.ptr, stream.ptr)
+
+        return replay
 
     def address_of(self, buffer: Any) -> int:
         return int(buffer.ptr)

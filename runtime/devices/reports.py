@@ -3,6 +3,7 @@
 A kernel with tests in it is passed a few zeroed words of the device's memory, its *report*, where
 it tells of its first fault. The launches of one kernel on one queue share a report. The next call
 that waits for them reads it, and either raises the fault or frees the words for another kernel.
+A graph has its words' address built in, so it keeps them, and they are zeroed again after a fault.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 Words = np.ndarray[Any, np.dtype[np.uint32]]
 
+_BYTES = 4 * Word.END
 _launches = itertools.count()
 
 
@@ -41,6 +43,7 @@ class Report:
         self.thread = thread  # if its launch waits, the only one that may read it
         self.first = self.last = queue.queued + 1  # the tickets of its launches
         self.begun = self.queued = 0  # how many of those
+        self.is_graphs = False  # its words are a graph's own
 
 
 class Reports:
@@ -53,19 +56,28 @@ class Reports:
         self._aside: Queue | None = None  # for copying words, behind none of the user's work
 
     def begin(
-        self, queue: Queue, kernel: Hashable, explain: Callable[[Words], None], waits: bool = False
+        self,
+        queue: Queue,
+        kernel: Hashable,
+        explain: Callable[[Words], None],
+        waits: bool = False,
+        words: Address | None = None,
     ) -> Report:
-        """The report for a launch that is about to be queued. `end` must follow."""
+        """The report for a launch that is about to be queued. `end` must follow.
+
+        A graph gives its own `words`, from `zeros`, and a `kernel` that is unlike any other's.
+        """
         thread = threading.get_ident() if waits else None
         key = queue, kernel, thread
         while True:
             with self._context.lock:
-                if key not in self.unread and self._spare:
-                    self.unread[key] = Report(self._spare.pop(), queue, explain, thread)
+                if key not in self.unread and (words or self._spare):
+                    self.unread[key] = Report(words or self._spare.pop(), queue, explain, thread)
+                    self.unread[key].is_graphs = words is not None
                 if report := self.unread.get(key):
                     report.begun += 1
                     return report
-            self._spare.append(self._zeros())
+            self._spare.append(self.zeros())
 
     def end(self, report: Report) -> None:
         with self._context.lock:
@@ -100,28 +112,36 @@ class Reports:
                     continue  # another thread has had it, or later launches may yet write to it
                 del self.unread[key]
             if not failed:
-                self._spare.append(report.words)
+                if not report.is_graphs:
+                    self._spare.append(report.words)
                 continue
-            report.queue.drain()  # a running kernel may have written only some of the words
+            # A running kernel may have written only some of the words. A graph runs on any queue.
+            (self._context if report.is_graphs else report.queue).drain()
+            (words,) = self._read([report])
+            if report.is_graphs:
+                self._clear(report.words)
             try:
-                report.explain(*self._read([report]))
+                report.explain(words)
             except KernelError as fault:
                 faults.append(fault.with_traceback(None))
         return faults
 
-    def _zeros(self) -> Address:
+    def zeros(self) -> Address:
         from polykern.runtime.devices.contract import Address
 
-        driver, zeros = self._context.driver, np.zeros(Word.END, np.uint32).view(np.uint8)
+        driver = self._context.driver
         try:
-            words = Address(driver.allocate(zeros.size))
+            words = Address(driver.allocate(_BYTES))
         except MemoryError:
-            words = Address(self._context.pool.last_try(driver.allocate, zeros.size))
-        queue = self._queue()
-        with queue.submitting([], (words, zeros)) as stream:
-            driver.upload(words, zeros, stream)
-        queue.drain()
+            words = Address(self._context.pool.last_try(driver.allocate, _BYTES))
+        self._clear(words)
         return words
+
+    def _clear(self, words: Address) -> None:
+        queue, zeros = self._queue(), np.zeros(_BYTES, np.uint8)
+        with queue.submitting([], (words, zeros)) as stream:
+            self._context.driver.upload(words, zeros, stream)
+        queue.drain()
 
     def _read(self, reports: list[Report]) -> Words:
         read = np.zeros((len(reports), Word.END), np.uint32)

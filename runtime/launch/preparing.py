@@ -12,6 +12,7 @@ conditions that the kernel assumes, and a launch that fails some takes a variant
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping
@@ -92,6 +93,12 @@ class Launch(NamedTuple):
         joined = self.request.specialisation.joined
         return self.request.adaptations.offsets or any(name in names for names in joined)
 
+    def on(self, stream: Stream | None) -> Launch:
+        """The same launch on another stream of its device."""
+        placement = copy.copy(self.request.placement)
+        placement.stream = stream
+        return self._replace(request=self.request._replace(placement=placement))
+
     def loaded(self) -> Launch:
         """This launch, with the grid that its program wants once that is loaded.
 
@@ -117,8 +124,8 @@ class Launch(NamedTuple):
         if recorded := recording.current():
             recorded.add(self)
             return
-        for name, copy in self.copies.items():
-            np.copyto(copy, self.arrays[name])  # type: ignore[arg-type]
+        for name, stand_in in self.copies.items():
+            np.copyto(stand_in, self.arrays[name])  # type: ignore[arg-type]
         for output in self.outputs:  # first, since Ctrl-C may leave them partly written
             borrowing.note_write(output)
         if self.queuing is None:
@@ -127,9 +134,9 @@ class Launch(NamedTuple):
             launch = self.loaded()
             assert launch.queuing
             raise_faults = launch.queuing.run(launch)
-        for name, copy in self.copies.items():
+        for name, stand_in in self.copies.items():
             if name in self.written:
-                np.copyto(self.arrays[name], copy)  # type: ignore[arg-type]
+                np.copyto(self.arrays[name], stand_in)  # type: ignore[arg-type]
         if raise_faults:
             raise_faults()
 
@@ -138,19 +145,23 @@ class Launch(NamedTuple):
         kernel = self.call.function.__name__
         return functools.partial(faults.raise_reported, plan=self.plan, kernel=kernel)
 
-    def _run_in_place(self) -> Callable[[], None] | None:
-        """With no grid and no queue, and each of the host's arrays for a buffer."""
+    def arguments_in_place(self, words: HostArray) -> list[Any]:
+        """With each of the host's arrays for a buffer, and `words` to tell of a fault."""
         from polykern.runtime.devices.contract import Address
 
-        plan, words = self.plan, np.zeros(Word.END, np.uint32)
-        arguments = [
+        return [
             (
                 Address(words if parameter.reference == FAULT else value)
                 if parameter.part == "pointer"
                 else parameter.type.dtype.type(value)
             )
-            for parameter, value in zip(plan.parameters, self.values, strict=True)
+            for parameter, value in zip(self.plan.parameters, self.values, strict=True)
         ]
+
+    def _run_in_place(self) -> Callable[[], None] | None:
+        """With no grid and no queue."""
+        plan, words = self.plan, np.zeros(Word.END, np.uint32)
+        arguments = self.arguments_in_place(words)
         group_size = plan.group_size or (1,) * plan.rank
         self.program().launch(arguments, self.extent[::-1], group_size[::-1], None)
         return functools.partial(self.explainer(), words) if plan.checks else None

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from polykern.runtime import stdout_order
-from polykern.runtime.devices.contract import Address, Program, preferences
+from polykern.runtime.devices.contract import Address, Dimensions, Program, preferences
 from polykern.runtime.devices.reports import Report, next_stamp
 from polykern.runtime.launch import staging
 from polykern.runtime.memory.storage import View
@@ -22,7 +22,7 @@ from polykern.transpiler.specialisation import Reference
 if TYPE_CHECKING:
     from polykern.runtime.compile.compilations import Compilation
     from polykern.runtime.devices import Device
-    from polykern.runtime.devices.queues import Queue
+    from polykern.runtime.devices.queues import Access, Queue
     from polykern.runtime.launch.call import Call
     from polykern.runtime.launch.preparing import Arrays, Launch
 
@@ -65,21 +65,21 @@ class Queuing(NamedTuple):
         grid = _grid(launch.compilation, launch.extent, launch.call, program)
         return self._replace(grid=grid, program=program)
 
-    def run(self, launch: Launch) -> Callable[[], None] | None:
-        """Queues a loaded launch. One that has waited gives what raises any fault.
-
-        It waits if it prints, since only then does a device hand its output over; if it is given
-        NumPy's arrays; or if the setting is to check everything.
-        """
-        queue = launch.stream._queue if launch.stream else launch.device._context.queue
+    def waits(self, launch: Launch) -> bool:
+        """It does if it prints, since only then does a device hand its output over; if it is given
+        NumPy's arrays; or if the setting is to check everything."""
         plan, given = launch.plan, launch.call.arguments.arrays.values()
         on_host = self.transfers or any(isinstance(array, np.ndarray) for array in given)
-        if not (
-            plan.prints or on_host or (plan.checks and launch.request.specialisation.tests_all)
-        ):
+        tests_all = plan.checks and launch.request.specialisation.tests_all
+        return bool(plan.prints or on_host or tests_all)
+
+    def run(self, launch: Launch) -> Callable[[], None] | None:
+        """Queues a loaded launch. One that has waited gives what raises any fault."""
+        queue = launch.stream._queue if launch.stream else launch.device._context.queue
+        if not self.waits(launch):
             self._enqueue(launch, self.views, queue, waits=False)
             return None
-        with stdout_order.in_order() if plan.prints else contextlib.nullcontext():
+        with stdout_order.in_order() if launch.plan.prints else contextlib.nullcontext():
             self._run_to_end(launch, queue)
         return queue.raise_faults
 
@@ -112,26 +112,37 @@ class Queuing(NamedTuple):
     def _submit(
         self, launch: Launch, views: Mapping[Reference, View], queue: Queue, report: Report | None
     ) -> None:
+        program, words = launch.compilation.program, report.words if report else None
+        with queue.submitting(self.accesses(launch, views), program) as stream:
+            for piece in self.pieces(launch, views, words):
+                program.launch(*piece, stream)
+
+    def accesses(self, launch: Launch, views: Mapping[Reference, View]) -> list[Access]:
+        return [view._access(name in launch.written) for name, view in views.items()]
+
+    def pieces(
+        self, launch: Launch, views: Mapping[Reference, View], words: Address | None
+    ) -> Iterator[tuple[list[Any], Dimensions, Dimensions]]:
+        """What the program's `launch` takes, but for the stream: once, unless the grid is split."""
+
         def argument(parameter: PlannedParameter, value: Any) -> Any:
             if (name := parameter.reference) is None:
                 return None
             if parameter.part != "pointer":
                 return next_stamp() if name == STAMP else parameter.type.dtype.type(value)
-            if report and name == FAULT:
-                return report.words
+            if name == FAULT:
+                return words
             offset = 0 if launch.takes_offset(name) else self.windows[name].offset
             return Address(views[name]._memory.buffer, offset)
 
-        grid, program, parameters = self.grid, launch.compilation.program, launch.plan.parameters
-        accesses = [view._access(name in launch.written) for name, view in views.items()]
+        grid, parameters = self.grid, launch.plan.parameters
         arguments = list(map(argument, parameters, launch.values))
-        with queue.submitting(accesses, program) as stream:
-            for piece in grid.pieces():
-                values: list[Any] = [
-                    p.type.dtype.type(grid.value(p, piece)) if given is None else given
-                    for p, given in zip(parameters, arguments, strict=True)
-                ]
-                program.launch(values, piece.groups, grid.group_size, stream)
+        for piece in grid.pieces():
+            values = [
+                p.type.dtype.type(grid.value(p, piece)) if given is None else given
+                for p, given in zip(parameters, arguments, strict=True)
+            ]
+            yield values, piece.groups, grid.group_size
 
 
 def _grid(compilation: Compilation, extent: Axes, call: Call, program: Program | None) -> Grid:

@@ -92,13 +92,28 @@ def clear(view: View, is_new: bool = True) -> None:
     elif hasattr(view.device._context.driver, "clear"):
         transfers.clear(_queue(view, None), view)
     elif view.device._context.traits.pooled:
-        from polykern.runtime.memory import copy_kernels
-
-        words = -(-view.size * view.itemsize // 4)  # the pool rounds sizes up
-        whole = view._through(Window.packed((words,), 4), np.dtype(np.uint32))
-        copy_kernels.clear(whole, ndrange=words)
+        _clear_by_kernel(view)
     elif not is_new:
         copy(view, np.zeros(view.shape, view.dtype))
+
+
+def simplified(step: Copy | Clear) -> list[Any]:
+    """A step within a GPU, as launches and as copies of packed whole words that do not overlap."""
+    with recording.Recording() as recorded:
+        if isinstance(step, Clear):
+            _clear_by_kernel(step.target)
+        else:
+            assert isinstance(step.target, View) and isinstance(step.source, View)
+            _within_device(step.target, step.source, None)
+    return recorded.steps
+
+
+def _clear_by_kernel(view: View) -> None:
+    from polykern.runtime.memory import copy_kernels
+
+    words = -(-view.size * view.itemsize // 4)  # the pool rounds sizes up
+    whole = view._through(Window.packed((words,), 4), np.dtype(np.uint32))
+    copy_kernels.clear(whole, ndrange=words)
 
 
 def _operand(name: str, value: object) -> HostArray | View:
@@ -157,14 +172,18 @@ def _within_device(target: View, source: View, stream: Stream | None) -> None:
     if target._may_overlap(source):
         source, original = _like(source), source
         _within_device(source, original, stream)
-    if _is_packed(target) and _is_packed(source):
-        transfers.copy(_queue(target, stream), target, source)
-    else:
+    if not (_is_packed(target) and _is_packed(source)):
         _copy_strided(target, source, stream)
+    elif not (recorded := recording.current()):
+        transfers.copy(_queue(target, stream), target, source)
+    elif (target._window.offset | source._window.offset | target.size * target.itemsize) % 4:
+        _copy_strided(target, source, stream)  # Metal would wait, and copy on the host
+    else:
+        recorded.add(Copy(target, source, target, stream))
 
 
 def _copy_strided(target: View, source: View, stream: Stream | None) -> None:
-    if hasattr(target.device._context.driver, "copy_strided"):
+    if hasattr(target.device._context.driver, "copy_strided") and not recording.current():
         transfers.copy_strided(_queue(target, stream), target, source)
         return
     from polykern.runtime.memory import copy_kernels

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def upload(queue: Queue, target: View, source: Bytes, host: Sequence[Access] = ()) -> None:
     with queue.submitting([target._access(written=True), *host], source) as stream:
-        queue.context.driver.upload(_address(target), source, stream)
+        queue.context.driver.upload(address(target), source, stream)
 
 
 def download(queue: Queue, target: Bytes, source: View, host: Sequence[Access] = ()) -> None:
@@ -24,30 +24,30 @@ def download(queue: Queue, target: Bytes, source: View, host: Sequence[Access] =
             pass
         queue.drain()
     with queue.submitting([read, *host], target) as stream:
-        queue.context.driver.download(target, _address(source), stream)
+        queue.context.driver.download(target, address(source), stream)
 
 
 def copy(queue: Queue, target: View, source: View) -> None:
     with queue.submitting([target._access(written=True), source._access(written=False)]) as stream:
         size = target.size * target.itemsize
-        queue.context.driver.copy(_address(target), _address(source), size, stream)
+        queue.context.driver.copy(address(target), address(source), size, stream)
 
 
 def copy_strided(queue: Queue, target: View, source: View) -> None:
     driver: Any = queue.context.driver
     shape, strides = (*target.shape, target.itemsize), [(*v.strides, 1) for v in (target, source)]
     with queue.submitting([target._access(written=True), source._access(written=False)]) as stream:
-        driver.copy_strided(_address(target), _address(source), shape, strides, stream)
+        driver.copy_strided(address(target), address(source), shape, strides, stream)
 
 
 def clear(queue: Queue, target: View) -> None:
     driver: Any = queue.context.driver
     if size := target.size * target.itemsize:
         with queue.submitting([target._access(written=True)]) as stream:
-            driver.clear(_address(target), size, stream)
+            driver.clear(address(target), size, stream)
 
 
-def _address(view: View) -> Address:
+def address(view: View) -> Address:
     from polykern.runtime.devices.contract import (
         Address,  # `import polykern` does without the contract
     )

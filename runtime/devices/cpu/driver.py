@@ -25,12 +25,15 @@ from polykern.runtime.devices.cpu.compiler import CCompiler
 from polykern.runtime.devices.immediate import ImmediateDriver
 from polykern.runtime.devices.traits import Traits
 from polykern.runtime.launch.geometry import MAX_ITEMS
+from polykern.runtime.locks import COMPILING
 from polykern.targets.cpu.flags import flags
 from polykern.targets.emitted import MAX_TOTALS, LaunchPlan, merging_name
 from polykern.transpiler import limits
 from polykern.transpiler.ir.types import Scalar
 
-_LAUNCHER_FILES = "posix.h stable_abi.h job.h totals.h affinity.h pool.h interrupts.h launcher.c"
+_LAUNCHER_FILES = (
+    "posix.h stable_abi.h job.h totals.h affinity.h pool.h interrupts.h graphs.h launcher.c"
+)
 _LAUNCHER_FLAGS = ("-O1",)  # -O2 takes half as long again to build, and launches no faster
 _FACTS = "slots rank abandonable grain cost atomics shows_order totals"
 _UNKNOWN = -1
@@ -48,6 +51,7 @@ class Launcher:
         self._guard = ctypes.cast(loaded.polykern_guard, ctypes.c_void_p).value
         prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
         self.follower = prototype(("polykern_follower", loaded))
+        self.replayer = prototype(("polykern_replayer", loaded))
         self.key = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 4)(("polykern_key", loaded))
         reset = loaded.polykern_reset
         reset.argtypes = [ctypes.c_int, ctypes.c_int, ctypes.c_void_p]
@@ -87,6 +91,13 @@ class CpuDriver(ImmediateDriver):
     @functools.cached_property
     def compiler(self) -> CCompiler:
         return CCompiler.find()
+
+    @property
+    def launcher(self) -> Launcher:
+        with COMPILING, self.preparing():
+            pass
+        assert self._launcher
+        return self._launcher
 
     def describe(self) -> str:
         """Raises `DeviceError` if kernels cannot run."""
@@ -153,14 +164,20 @@ class CpuProgram:
         stream: None,
     ) -> None:
         """A group of a plain kernel is one work-item."""
+        with stdout_order.in_order() if self._plan.prints else contextlib.nullcontext():
+            self.launcher.run(self.address, *self.packed(arguments, groups))
+
+    def packed(
+        self, arguments: Sequence[Address | np.generic], groups: tuple[int, ...]
+    ) -> tuple[bytes, bytes, int, bytes, bool]:
+        """What `polykern_launch` takes after the program."""
         slots, extent = b"".join(map(_slot, arguments)), groups[: self._plan.rank][::-1]
         axes = struct.pack(f"{len(extent)}q", *extent)
         pairs = zip(self._plan.parameters, arguments, strict=True)
         ends = [end for each, value in pairs for end in _span(value, each.written)]
         spans = struct.pack(f"{len(ends)}P", *ends)
         is_private = all(_is_private(arguments[slot]) for slot, _ in self._plan.totals)
-        with stdout_order.in_order() if self._plan.prints else contextlib.nullcontext():
-            self.launcher.run(self.address, slots, axes, math.prod(extent), spans, is_private)
+        return slots, axes, math.prod(extent), spans, is_private
 
 
 class Description(ctypes.Structure):

@@ -224,6 +224,19 @@ static int wait_for_turn(Updater* updater, Job* job)
     return 0;
 }
 
+static int is_tiny(const Program* program, long long count)
+{
+    return !program->atomics && is_small(program, count) && count * program->cost < TINY_OPERATIONS;
+}
+
+// As `polykern_launch`, on this thread and with nothing watched or timed.
+static int run_tiny(const Program* program, const void* slots, const long long* extent, long long count)
+{
+    if (!program->entry(slots, extent, 0, count, 0)) return 0;
+    PyErr_NoMemory();
+    return 1;
+}
+
 // Runs a launch, without the GIL unless it is small. Returns 0, or 1 with a Python exception set.
 // `is_private` says that no other process can have the memory of its totals.
 int polykern_launch(Program* program, const void* slots, const long long* extent, long long count,

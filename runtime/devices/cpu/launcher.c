@@ -3,7 +3,7 @@
 // launch/routes.py writes a route: steps that fetch each value, check that it is like the one that
 // Python saw, and fill in the entry's arguments. Any doubt declines the launch.
 
-#include "interrupts.h"
+#include "graphs.h"
 
 // routes.py explains the steps. It and host_routes.py mirror these enumerations and structures.
 enum {
@@ -355,10 +355,8 @@ static int launch(const Route* route, const State* state)
 {
     Program* program = route->program;
     const long long count = state->count;
-    if (!program->atomics && is_small(program, count) && count * program->cost < TINY_OPERATIONS) {
-        if (!program->entry(state->slots, state->extent, 0, count, 0)) return LAUNCHED;
-        PyErr_NoMemory();
-        return RAISED;
+    if (is_tiny(program, count)) {
+        return run_tiny(program, state->slots, state->extent, count) ? RAISED : LAUNCHED;
     }
     Span spans[route->slots + 1];
     for (int k = 0; k < route->slots; ++k) {

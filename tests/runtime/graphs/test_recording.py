@@ -10,14 +10,7 @@ from polykern.runtime import recording
 from polykern.runtime.launch.preparing import Launch
 from polykern.runtime.memory.copies import Clear, Copy
 from polykern.runtime.recording import Recording
-from tests.runtime.devices import variants
 from tests.runtime.devices.variants import step
-
-
-@pytest.fixture(params=["cpu", "sim", pytest.param("gpu", marks=pytest.mark.needs("clang"))])
-def device(request, monkeypatch):
-    variants.install(monkeypatch)
-    return request.param
 
 
 def test_steps_are_listed_and_run_later(device):
