@@ -4,7 +4,7 @@ import typing as _typing
 
 from numpy import imag, real
 
-from polykern import _lazy, _pickles
+from polykern import _dynamo, _lazy, _pickles
 from polykern.runtime.devices import device, devices, synchronize
 from polykern.runtime.devices.streams import Event, Stream
 from polykern.runtime.kernel import Kernel, kernel
@@ -256,6 +256,7 @@ if _typing.TYPE_CHECKING:
     from polykern._arrays.elementwise.fusion import fuse
     from polykern._arrays.elementwise.mapping import foreach
     from polykern._arrays.elementwise.mapping import map as map
+    from polykern._operators.operators import Operator, op
     from polykern.runtime.from_source import kernel_from_source
     from polykern.runtime.native import native
     from polykern.runtime.tools.profiling import profile
@@ -264,6 +265,7 @@ else:
     __getattr__, __dir__ = _lazy.find, _lazy.names
 
 _pickles.publish(__name__, globals().items())
+_dynamo.watch()
 
 __version__ = "0.1.0"
 
@@ -281,6 +283,7 @@ __all__ = [
     "Kernel",
     "KernelError",
     "LaunchError",
+    "Operator",
     "Stream",
     "UnsupportedError",
     "__version__",
@@ -434,6 +437,7 @@ __all__ = [
     "num_subgroups",
     "ones",
     "ones_like",
+    "op",
     "pinned_empty",
     "popcount",
     "positive",

@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import Any
 
-from polykern import _pickles
+from polykern import _dynamo, _pickles
 from polykern.runtime.locks import COMPILING
 from polykern.transpiler.ir.types import Scalar
 
@@ -25,6 +25,7 @@ _NAMES = {
     "_arrays.algorithms.searching": "searchsorted",
     "_arrays.algorithms.selection": "compress",
     "_arrays.algorithms.sorting": "argsort sort sort_by_key",
+    "_operators.operators": "Operator op",
     "runtime.from_source": "kernel_from_source",
     "runtime.native": "native",
     "runtime.tools.profiling": "profile",
@@ -57,4 +58,6 @@ def names() -> list[str]:
 
 def load(module: str) -> Any:
     with COMPILING:  # so that no fork comes in the middle
-        return importlib.import_module(f"polykern.{module}")
+        loaded = importlib.import_module(f"polykern.{module}")
+    _dynamo.hide_new_modules()
+    return loaded

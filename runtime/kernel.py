@@ -120,6 +120,8 @@ class Kernel(Wrapper):
         )
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any], warm: WarmPath) -> None:
+        if recording.skips(args, kwargs):
+            return
         launch = self._prepare(args, kwargs)
         self._last_types = notebook.worth_keeping(launch.request.specialisation)
         if launch.plan.is_idle:

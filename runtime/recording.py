@@ -16,8 +16,8 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator
-from typing import Protocol, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol, Self
 
 from polykern.transpiler.errors import LaunchError
 
@@ -38,6 +38,9 @@ _thread = _Thread()
 
 
 class Recording:
+    # If so, a launch is not even prepared, and a framework's arrays may have no memory.
+    wants_only_shapes = False
+
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self._outer: Recording | None = None
@@ -45,6 +48,9 @@ class Recording:
     def add(self, step: Step) -> None:
         """A subclass may refuse the step, and the error then comes from the line that made it."""
         self.steps.append(step)
+
+    def skip(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        """Is given each call of a kernel in place of its launch, if only shapes are wanted."""
 
     def __enter__(self) -> Self:
         self._outer, _thread.recording = _thread.recording, self
@@ -58,6 +64,18 @@ class Recording:
 
 def current() -> Recording | None:
     return _thread.recording if OPEN else None
+
+
+def wants_only_shapes() -> bool:
+    return bool(OPEN and _thread.recording and _thread.recording.wants_only_shapes)
+
+
+def skips(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
+    """Whether this call of a kernel is to do nothing."""
+    if (recording := current()) and recording.wants_only_shapes:
+        recording.skip(args, kwargs)
+        return True
+    return False
 
 
 def refuse(what: str, advice: str = "do that before the recording, or after a replay") -> None:

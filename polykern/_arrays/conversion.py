@@ -18,7 +18,7 @@ from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array
 from polykern.runtime.launch.scalars import WEAK, element_dtype, same_dtype
 from polykern.runtime.memory import copies, overlaps
-from polykern.runtime.memory.interop import borrowing
+from polykern.runtime.memory.interop import borrowing, tensors
 from polykern.runtime.memory.storage import HostArray, View, spanned
 from polykern.transpiler import structs
 
@@ -134,6 +134,8 @@ def host_value(element: Any, dtype: DType) -> Any:
 
 def as_foreign(result: Local, like: Any) -> Any:
     """In the memory where `like` is. What its library cannot import stays a `pk.Array`."""
+    if tensors.is_placeholder(like) and not result.dtype.names:
+        return like.new_empty(result.shape, dtype=tensors.dtype_for(result.dtype))
     if isinstance(as_array("array", like), np.ndarray):
         result = Array._around(to_host(result))
     if result.dtype.names:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import operator
 import os
+import sys
 from typing import Any
 
 import numpy as np
 
 from polykern._arrays.allocation import empty
 from polykern._arrays.array import Array
-from polykern._arrays.conversion import as_foreign, as_local, from_python
+from polykern._arrays.conversion import as_foreign, as_local, asarray, from_python
 from polykern._arrays.dtypes import holding
 from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError, ZeroStepError
@@ -23,6 +24,7 @@ from polykern.runtime.devices import Device
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.launch.arguments import as_array
 from polykern.runtime.launch.scalars import element_dtype, is_number
+from polykern.runtime.memory.interop import tensors
 from polykern.runtime.memory.interop.borrowing import is_foreign
 from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import parse_shape
@@ -155,6 +157,9 @@ def flip(x: Any, axis: Any = None, *, out: Any = None, device: Where = None) -> 
 
 
 def _like(x: Any, value: Any, dtype: Any, shape: Any, device: Where) -> Any:
+    is_tensor = device is None and tensors.is_tensor(x)
+    if is_tensor and (tensor := _tensor_like(x, value, dtype, shape)) is not None:
+        return tensor
     found = as_array("x", x)
     model = from_python(x, None) if found is None else found
     home = model.device if isinstance(model, View) else "cpu"
@@ -168,6 +173,29 @@ def _like(x: Any, value: Any, dtype: Any, shape: Any, device: Where) -> Any:
     if device is not None or isinstance(x, Array):
         return result
     return as_foreign(as_local(result), x) if is_foreign(x) else as_local(result)
+
+
+def _tensor_like(x: Any, value: Any, dtype: Any, shape: Any) -> Any:
+    """By PyTorch itself, so that its tracers, its streams and its graph captures all see it, and
+    lengths stay symbolic. None for a dtype that PyTorch lacks."""
+    torch = sys.modules["torch"]
+    if dtype is None and shape is None and x.is_contiguous():
+        result = torch.empty_like(x)
+    else:
+        own = np.empty(0, element_dtype(x.dtype))  # `x` itself may have no memory
+        wanted = own.dtype if dtype is None else element_dtype(holding(dtype, own, value))
+        if (wanted := tensors.dtype_for(wanted)) is None:
+            return None
+        axes = x.shape if shape is None else shape if np.iterable(shape) else (shape,)
+        if not any(isinstance(n, torch.SymInt) for n in axes):
+            axes = parse_shape(axes)
+        result = x.new_empty(tuple(axes), dtype=wanted)
+    if value is None or recording.wants_only_shapes():
+        return result
+    if type(value) is int and value in (0, 1) and not recording.current():
+        return result.fill_(value)
+    asarray(result, copy=False, device="cpu" if result.is_cpu else None)[...] = value
+    return result
 
 
 def _number(user: str, value: Any) -> Any:

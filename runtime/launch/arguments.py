@@ -72,7 +72,7 @@ class Arguments:
     ) -> None:
         self.values = dict(given)
         self.arrays: dict[Reference, HostArray | View] = {}
-        self.foreign: dict[Reference, object] = {}  # those of other libraries, as they were given
+        self.foreign: dict[Reference, Any] = {}  # those of other libraries, as they were given
         # What stands in for a value; and that value, with the function that makes one of the other.
         self.adapted: dict[Reference, Any] = {}
         self.originals: dict[Reference, tuple[Any, Callable[[Any], Any]]] = {}

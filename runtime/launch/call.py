@@ -35,6 +35,7 @@ class Call(NamedTuple):
     ) -> Call:
         """`bound` has the parameters, and what is given for them."""
         keyword = kwargs.get
+        arguments = Arguments(*bound)  # first, since under a tracer the range is symbolic too
         return Call(
             function,
             options,
@@ -44,5 +45,5 @@ class Call(NamedTuple):
             settings.device(),
             settings.check(),
             options.geometry(keyword("ndrange"), keyword("groups"), keyword("group_size")),
-            Arguments(*bound),
+            arguments,
         )

@@ -135,6 +135,9 @@ class _Recorder(Recorder):
         self._dtype(self._fetch(Op.ATTRIBUTE, register, "_dtype"), value.dtype)
         self.views[reference] = register, value
 
+    def _described(self, register: int, reference: Reference, value: Any) -> None:
+        raise NoFastPath
+
     def _part(self, reference: Reference, part: str, axis: int) -> Any:
         register, view = self.views[reference]
         window = self._fetch(Op.ATTRIBUTE, register, "_window")

@@ -104,12 +104,14 @@ class _Recorder(Recorder):
             KEY_ATTRIBUTES.setdefault(type(value), ("_host",))
             self._step(Op.TYPE, register, type(value))
             register, value = self._fetch(Op.ATTRIBUTE, register, "_host"), value._host
-        array = np.asarray(value)
+        self._step(Op.TYPE, register, type(value))
+        self._dtype(self._fetch(Op.ATTRIBUTE, register, "dtype"), value.dtype)
+        self._described(register, reference, np.asarray(value))
+
+    def _described(self, register: int, reference: Reference, array: Any) -> None:
         if not (array.size and overlaps.is_native(array)):
             raise NoFastPath
         self.elements[reference] = register
-        self._step(Op.TYPE, register, type(value))
-        self._dtype(self._fetch(Op.ATTRIBUTE, register, "dtype"), value.dtype)
         layout = get_args(Layout).index(layout_of(array))
         self._step(Op.ARRAY, register, array.ndim, layout, span_of(array) > MAX_NARROW_SPAN)
         self._step(Op.ALIGNED, register, data_of(reference, array.dtype).alignment)

@@ -24,6 +24,7 @@ from polykern.runtime.devices.streams import Stream
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.runtime.launch.scalars import WEAK, bounds, is_number, number_in
 from polykern.runtime.memory import overlaps
+from polykern.runtime.memory.interop import borrowing
 from polykern.transpiler import conditions, formulas
 from polykern.transpiler.adapters import adapted
 from polykern.transpiler.conditions import Applied, Condition, Given, Term
@@ -68,7 +69,7 @@ class Op(enum.IntEnum):
     LARGE = enum.auto()  # reads an integer that only uint64 holds
     REAL = enum.auto()  # reads a float between a and b, or if c, one that is not finite
     TRUTH = enum.auto()  # reads bool(source)
-    ARRAY = enum.auto()  # reads an array: a axes, layout b, wide if c; not empty
+    ARRAY = enum.auto()  # reads a buffer or a description: a axes, layout b, wide if c
     ALIGNED = enum.auto()  # the array starts at a multiple of a
     USE = enum.auto()  # the array's elements are used, and if a, written
     EXTENT = enum.auto()  # the next axis is source / a; source becomes source * b work-items
@@ -131,7 +132,7 @@ class Recorder(abc.ABC):
         """Gives the registers that have the range of the launch."""
         launch = self._launch
         overlap = any(overlaps.overlaps_itself(launch.arrays[r]) for r in launch.written)
-        if 0 in launch.extent or overlap or launch.call.arguments.foreign:
+        if 0 in launch.extent or overlap:
             raise NoFastPath
         self._keywords()
         self._parameters()
@@ -187,6 +188,32 @@ class Recorder(abc.ABC):
 
     @abc.abstractmethod
     def _array(self, register: int, reference: Reference, value: Any) -> None: ...
+
+    @abc.abstractmethod
+    def _described(self, register: int, reference: Reference, value: Any) -> None:
+        """As `_array`, where the register has what `Shortcuts.describe` gives."""
+
+    def _foreign_array(self, register: int, reference: Reference, value: Any) -> None:
+        """`value` is polykern's array over the same memory."""
+        array = self._launch.call.arguments.foreign[reference]
+        if (shortcuts := borrowing.shortcuts(array)) is None:
+            raise NoFastPath
+        describe, is_watched, note_write = shortcuts
+        if not describe(array) or (is_watched and is_watched(None)):
+            raise NoFastPath
+        self._step(Op.TYPE, register, type(array))
+        if is_watched:
+            self._step(Op.IS, self._fetch(Op.CALL, _ARGS, is_watched), False)
+        dtype, kind = self._fetch(Op.ATTRIBUTE, register, "dtype"), array.dtype
+        if isinstance(kind, np.dtype):
+            self._dtype(dtype, kind)
+        else:
+            self._step(Op.IS, dtype, kind)
+        described = self._push(Op.CALL, register, describe)
+        self._step(Op.TYPE, described, tuple)
+        self._described(described, reference, value)
+        if note_write and reference in self._launch.written:
+            self._push(Op.CALL, register, note_write)
 
     @abc.abstractmethod
     def _part(self, reference: Reference, part: str, axis: int) -> Any:
@@ -320,12 +347,14 @@ class Recorder(abc.ABC):
 
     def _capture(self, reference: Reference, value: Any, hidden: bool) -> None:
         """Steps that compare the value's aspect, at least as strictly as its fingerprint does."""
-        value = adapted(value)
+        is_foreign = reference in self._launch.call.arguments.foreign
+        value = self._launch.lookups[reference] if is_foreign else adapted(value)
         aspect = aspects.aspect_of(value, hidden)
         if aspect == "layout":
             if reference not in self._read:
                 self._read.add(reference)
-                self._array(self._locate(reference), reference, value)
+                read = self._foreign_array if is_foreign else self._array
+                read(self._locate(reference), reference, value)
             return None
         if aspect == "range":
             return self._number(reference, value)
@@ -514,12 +543,12 @@ class Recorder(abc.ABC):
     def _fetch(self, op: Op, source: int, key: object) -> int:
         if (op, source, key) not in self._fetched:
             # Python's caches of attributes serve interned names best.
-            self._fetched[op, source, key] = self._push(
-                op, source, sys.intern(key) if type(key) is str else key
-            )
+            a = sys.intern(key) if type(key) is str else key
+            others = vars(builtins) if op is Op.GLOBAL else 0
+            self._fetched[op, source, key] = self._push(op, source, a, others)
         return self._fetched[op, source, key]
 
-    def _push(self, op: Op, source: int, a: object, b: object = vars(builtins), c: int = 0) -> int:
+    def _push(self, op: Op, source: int, a: object, b: object = 0, c: int = 0) -> int:
         self._step(op, source, a, b, c)
         self.registers += 1
         return self.registers - 1

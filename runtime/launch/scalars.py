@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from polykern.runtime import recording
+from polykern.runtime.memory.interop import tensors
 from polykern.transpiler import structs
 from polykern.transpiler.errors import ArrayError, FitError, LaunchError, StructError
 from polykern.transpiler.ir.types import Data, Scalar
@@ -49,6 +50,8 @@ def number_in(value: Any) -> Any:
         "a 0-D array that is given for a range, a constant or an annotated number",
         "pass a number, or for one that changes, give the array to a parameter with no annotation",
     )
+    if tensors.is_tensor(value) and (objection := tensors.objection_to(value)):
+        raise LaunchError(f"a 0-D tensor cannot be taken as a number: {objection}")
     return value[()] if isinstance(value, np.ndarray) else getattr(value, "item", lambda: value)()
 
 

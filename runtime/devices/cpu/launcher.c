@@ -14,6 +14,7 @@ enum {
     NUMBER, PART, APPLY, TEST, CALL,
 };
 enum { ADD, MUL, MIN, MAX, FLOOR_DIV, SHL };  // as in transpiler/conditions.py
+enum { MAX_RANK = 8 };
 enum { CONTIGUOUS, ROWS, STRIDED };
 enum { VALUE, POINTER, SHAPE, STRIDE, FAULT };
 enum { AS_INTEGER, AS_BOOL, AS_E4M3FN, AS_E5M2, AS_FLOAT16, AS_BFLOAT16, AS_FLOAT32, AS_FLOAT64 };
@@ -40,7 +41,8 @@ typedef struct {
 } Route;
 
 typedef struct {
-    Py_buffer view;
+    Py_buffer view;  // its `obj` is null for another library's array
+    Py_ssize_t shape[MAX_RANK], strides[MAX_RANK];  // of such an array
     char *low, *high;  // the bytes that it spans
     int used, written;
 } Array;
@@ -69,7 +71,7 @@ typedef struct {
     const Array** sources;  // of each slot that is a pointer to one
     uint32_t* fault;  // where a kernel with tests tells of one; the first word is 0 until then
     int register_count, array_count, slot_count, rank;
-    long long extent[8], count, items;
+    long long extent[MAX_RANK], count, items;
 } State;
 
 static PyObject* type_of(PyObject* object)
@@ -102,6 +104,22 @@ static int same(PyObject* a, PyObject* b)
 static long long magnitude(long long n)
 {
     return n < 0 ? -n : n;
+}
+
+// From an address, a shape, strides that count elements, and an element's size.
+static int read_description(Array* array, PyObject* description)
+{
+    PyObject *shape = PyTuple_GetItem(description, 1), *strides = PyTuple_GetItem(description, 2);
+    const Py_ssize_t itemsize = PyLong_AsSsize_t(PyTuple_GetItem(description, 3));
+    const int rank = PyTuple_Size(shape);
+    if (rank > MAX_RANK) return 0;
+    array->view = (Py_buffer){PyLong_AsVoidPtr(PyTuple_GetItem(description, 0)), .len = itemsize,
+                              itemsize, .ndim = rank, .shape = array->shape, array->strides};
+    for (int axis = 0; axis < rank; ++axis) {
+        array->view.len *= array->shape[axis] = PyLong_AsSsize_t(PyTuple_GetItem(shape, axis));
+        array->strides[axis] = itemsize * PyLong_AsSsize_t(PyTuple_GetItem(strides, axis));
+    }
+    return !PyErr_Occurred();
 }
 
 static int read_array(Array* array, const Step* step, long long narrow_span)
@@ -156,7 +174,7 @@ static int disjoint(const Array* arrays, int count)
 static int is_lent(const Array* array, const Route* route)
 {
     PyObject* owner = array->view.obj;
-    while ((owner = PyObject_GetAttr(owner, route->base))) {
+    while (owner && (owner = PyObject_GetAttr(owner, route->base))) {
         Py_DecRef(owner);  // the array keeps it alive
         if (owner == &_Py_NoneStruct) return 0;
         if (type_of(owner) != route->array_type) return 1;
@@ -168,9 +186,9 @@ static int is_lent(const Array* array, const Route* route)
 static int may_alias(const Array* arrays, int count, const Route* route)
 {
     for (const Array* a = arrays; a < arrays + count; ++a) {
-        if (!a->written || count == 1 || !is_lent(a, route)) continue;
+        if (!a->written || count == 1 || !a->view.obj || !is_lent(a, route)) continue;
         for (const Array* b = arrays; b < arrays + count; ++b) {
-            if (a == b || !b->used || !is_lent(b, route)) continue;
+            if (a == b || !b->used || !b->view.obj || !is_lent(b, route)) continue;
             PyObject* answer =
                 PyObject_CallFunctionObjArgs(route->are_aliases, a->view.obj, b->view.obj, (void*)0);
             const int aliases = !answer || PyObject_IsTrue(answer);
@@ -315,7 +333,11 @@ static int take(const Step* step, const Route* route, State* state)
         return source->integer >= 0;
     case ARRAY:
         source->array = &state->arrays[state->array_count];
-        if (PyObject_GetBuffer(object, &source->array->view, PyBUF_STRIDES)) return 0;
+        if (PyType_GetFlags(type_of(object)) & Py_TPFLAGS_TUPLE_SUBCLASS) {
+            if (!read_description(source->array, object)) return 0;
+        } else if (PyObject_GetBuffer(object, &source->array->view, PyBUF_STRIDES)) {
+            return 0;
+        }
         ++state->array_count;
         return read_array(source->array, step, route->narrow_span);
     case ALIGNED: return !((intptr_t)source->array->view.buf & (a.integer - 1));

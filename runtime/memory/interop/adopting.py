@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from polykern.runtime import devices
 from polykern.runtime.devices import Device
 from polykern.runtime.devices.context import Context
 from polykern.runtime.devices.queues import Queue, Usage
 from polykern.runtime.launch.scalars import data_of
-from polykern.runtime.memory.interop import dlpack, lenders
+from polykern.runtime.memory.interop import dlpack, lenders, tensors
 from polykern.runtime.memory.interop.layout import (
     CPU,
     CUDA,
@@ -19,10 +21,10 @@ from polykern.runtime.memory.interop.layout import (
     ROCM_PINNED,
     Layout,
 )
-from polykern.runtime.memory.interop.owners import Owner, owner_of
+from polykern.runtime.memory.interop.owners import Owner, Shortcuts, owner_of
 from polykern.runtime.memory.storage import HostArray, Memory, View
 from polykern.runtime.memory.windows import Window
-from polykern.transpiler import structs
+from polykern.transpiler import adapters, structs
 
 _VENDORS = {CUDA: "cuda", ROCM: "hip"}
 _OTHER_MEMORY = {4: "OpenCL", 7: "Vulkan", 8: "Metal", 14: "oneAPI", 15: "WebGPU"}
@@ -58,12 +60,19 @@ def host_memory(array: object, buffer: HostArray) -> Memory:
     return _ForeignMemory(devices.CPU, buffer, owner_of(array))
 
 
+def shortcuts(array: object) -> Shortcuts | None:
+    return owner_of(array).shortcuts()
+
+
 def note_write(array: object) -> None:
     owner_of(array).note_write()
 
 
-def adopt(value: object) -> HostArray | View:
+def adopt(value: Any) -> HostArray | View:
+    if tensors.is_placeholder(value):  # whose symbolic lengths this fixes
+        return np.empty(tuple(map(int, value.shape)), adapters.adapted(value.dtype))
     library = owner_of(value)
+    library.check()
     array, capsule = library.array, None
     if hasattr(array, "__dlpack__"):
         kind, index = map(int, array.__dlpack_device__())

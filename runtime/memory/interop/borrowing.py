@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from polykern.runtime import devices
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.memory.storage import HostArray, Memory, View
 from polykern.transpiler.errors import Error, LaunchError
+
+if TYPE_CHECKING:
+    from polykern.runtime.memory.interop.owners import Shortcuts
 
 
 def is_foreign(value: object) -> bool:
@@ -35,6 +38,11 @@ def host_memory(array: object, buffer: HostArray) -> Memory:
         return Memory(devices.CPU, buffer)
     memory: Memory = _adopting().host_memory(array, buffer)
     return memory
+
+
+def shortcuts(array: object) -> Shortcuts | None:
+    found: Shortcuts | None = _adopting().shortcuts(array)
+    return found
 
 
 def note_write(value: object) -> None:

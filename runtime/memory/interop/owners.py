@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from polykern.runtime.memory.interop import dlpack
+from polykern.runtime.memory.interop import dlpack, tensors
+from polykern.transpiler.errors import LaunchError
 
 UNORDERED = -1  # as DLPack's stream
+
+
+class Shortcuts(NamedTuple):
+    """How a warm launch reads arrays of one type, dtype and device, with no protocol."""
+
+    # The address, the shape, the strides and the bytes in their unit; or None, to decline.
+    describe: Callable[[Any], tuple[Any, ...] | None]
+    is_watched: Callable[[object], bool] | None = None  # is asked once for each launch
+    note_write: Callable[[Any], None] | None = None
 
 
 class Owner:
@@ -17,6 +28,12 @@ class Owner:
 
     def __init__(self, array: Any) -> None:
         self.array = array
+
+    def check(self) -> None:
+        """Raises if a kernel must not use the array now."""
+
+    def shortcuts(self) -> Shortcuts | None:
+        return None
 
     def capsule(self, on_host: bool) -> object:
         return dlpack.request(self.array, None if on_host else UNORDERED)
@@ -37,15 +54,16 @@ class _CuPy(Owner):
 
 
 class _PyTorch(Owner):
+    def check(self) -> None:
+        if objection := tensors.objection_to(self.array):
+            raise BufferError(objection)
+
+    def shortcuts(self) -> Shortcuts:
+        known = tensors.calls(sys.modules["torch"])
+        return Shortcuts(known.describer(self.array), known.is_watched, known.note_write)
+
     def capsule(self, on_host: bool) -> object:
         torch, tensor = sys.modules["torch"], self.array
-        if tensor.requires_grad and torch.is_grad_enabled():
-            raise BufferError(
-                "it requires grad, and autograd cannot see into a kernel: pass its `.detach()`, "
-                "or launch under `torch.no_grad()` or in a `torch.autograd.Function`"
-            )
-        if tensor.is_neg():  # which PyTorch would export with the wrong sign
-            raise BufferError("it is negated lazily: pass its `.resolve_neg()`")
         with torch.cuda.device_of(tensor):  # it exports only from the current device
             return dlpack.request(tensor.detach(), None if on_host else UNORDERED)
 
@@ -53,8 +71,11 @@ class _PyTorch(Owner):
         return int(sys.modules["torch"].cuda.current_stream(self.array.device).cuda_stream)
 
     def note_write(self) -> None:
-        """So that `backward` refuses a saved tensor that a kernel has since changed."""
-        sys.modules["torch"].autograd.graph.increment_version(self.array)
+        known = tensors.calls(sys.modules["torch"])
+        # A `pk.Array` may have wrapped the tensor before the tracing began.
+        if known.is_watched() and (watcher := tensors.watcher_of(self.array)):
+            raise LaunchError(f"this writes to a tensor, but {watcher}")
+        known.note_write(self.array)
 
 
 class _Jax(Owner):
@@ -63,8 +84,8 @@ class _Jax(Owner):
     def __init__(self, array: Any) -> None:
         if isinstance(array, sys.modules["jax"].core.Tracer):
             raise BufferError(
-                "it is a tracer of jax.jit, grad or vmap, and so has no memory yet: launch outside "
-                "that function, or from a function that you give to `jax.pure_callback`"
+                "it is a tracer of jax.jit, grad or vmap, and so has no memory yet: "
+                + tensors.USE_AN_OPERATOR
             )
         super().__init__(array)
 
@@ -76,7 +97,17 @@ class _Jax(Owner):
         return None
 
 
-_KNOWN = (("torch", "Tensor", _PyTorch), ("cupy", "ndarray", _CuPy), ("jax", "Array", _Jax))
+class _Proxy(Owner):
+    def check(self) -> None:
+        raise BufferError(f"torch.fx cannot see what a kernel does: {tensors.USE_AN_OPERATOR}")
+
+
+_KNOWN = (
+    ("torch", "Tensor", _PyTorch),
+    ("torch.fx", "Proxy", _Proxy),
+    ("cupy", "ndarray", _CuPy),
+    ("jax", "Array", _Jax),
+)
 
 
 def owner_of(array: object) -> Owner:

@@ -76,6 +76,8 @@ def shapes_of(values: Iterable[Any]) -> tuple[Any, ...]:
     for value in values:
         if isinstance(value, ARRAYS):
             shapes.append(value.shape)
+        elif hasattr(type(value), "__dlpack__"):  # under a tracer, its lengths may be symbols
+            shapes.append(tuple(map(int, getattr(value, "shape", ()))))
         elif isinstance(value, tuple):
             shapes.append(shapes_of(value))
     return tuple(shapes)

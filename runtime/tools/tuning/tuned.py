@@ -66,6 +66,8 @@ class TunedKernel(Kernel):
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
         """As for any kernel. A tuned value that is given is not tuned, and `groups`, `ndrange` and
         `group_size` may be functions of the chosen values."""
+        if recording.OPEN and recording.skips(args, kwargs):
+            return
         call = len(args), *kwargs, shapes_of((*args, *kwargs.values()))
         for choice, extent in () if recording.current() else self._recent.get(call, ()):
             keywords = choice.keywords(args, kwargs)

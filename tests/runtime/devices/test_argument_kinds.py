@@ -242,6 +242,6 @@ def test_jaxs_devices_and_tracers():
         copy(x, out, ndrange=2, device=jax.devices("cpu")[0])
         return out
 
-    with pytest.raises(pk.LaunchError, match=r"`source`.* tracer of jax.jit.*jax.pure_callback"):
+    with pytest.raises(pk.LaunchError, match=r"`source`.* tracer of jax.jit.*@pk.op"):
         jax.jit(copied)(x)
     assert jax.jit(lambda x: jax.pure_callback(copied, x, x))(x).tolist() == [0, 1]

@@ -1,0 +1,222 @@
+"""`@pk.op`, and all about an operator that is the same in every framework."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import types
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polykern import _lazy
+from polykern._operators.patterns import Hole, Pattern, flatten, is_array, is_container
+from polykern.runtime.launch.arguments import describe
+from polykern.runtime.reloading import follow_reloads
+from polykern.transpiler.errors import LaunchError
+
+# A framework's module, its class of arrays, and the module here that serves it.
+FRAMEWORKS = (
+    ("torch", "Tensor", "pytorch.library"),
+    ("torch.fx", "Proxy", "pytorch.library"),
+)
+
+Apply = Callable[["Operator", tuple[Any, ...], dict[str, Any], list[Any]], Any]
+
+# The latest of each name, for a saved graph that calls it.
+BY_NAME: weakref.WeakValueDictionary[str, Operator] = weakref.WeakValueDictionary()
+
+_NUMBERS = frozenset((int, float, bool, types.NoneType, str))
+_appliers: dict[type, Apply] = {}  # for each class of a framework's arrays that has been met
+
+
+class Operator:
+    """A function that launches kernels, and that frameworks can trace. `@pk.op` makes one."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, function: types.FunctionType) -> None:
+        functools.update_wrapper(self, function)
+        self.__wrapped__: types.FunctionType = function
+        self._backward: Operator | None = None
+        self._name = f"{function.__module__}.{function.__qualname__}"
+        BY_NAME[self._name] = self
+        follow_reloads(Operator)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        arrays: list[Any] = []
+        apply = None
+        for value in (*args, *kwargs.values()) if kwargs else args:
+            kind = type(value)
+            if kind in _appliers and apply in (None, _appliers[kind]):
+                apply = _appliers[kind]
+                arrays.append(value)
+            elif kind not in _NUMBERS and (is_container(kind) or is_array(value)):
+                apply = None
+                break
+        if apply is None:
+            _, arrays = Pattern.of((args, kwargs))
+            apply = self._applier(arrays)
+        return apply(self, args, kwargs, arrays)
+
+    def backward(self, function: Callable[..., Any], /) -> Operator:
+        """Gives this operator its gradient, as a decorator.
+
+        The function takes a gradient for each result, and then the operator's arguments. It returns
+        a gradient or None for each array among those. It becomes an operator too, whose own
+        `backward` gives second derivatives.
+        """
+        backward = self._backward = function if isinstance(function, Operator) else op(function)
+        if backward.__name__ in ("_", "<lambda>"):  # which neither a graph nor an error can name
+            backward.__name__ = f"{self.__name__}_backward"
+            backward._name = f"{self._name}.backward"
+            BY_NAME[backward._name] = backward
+        return backward
+
+    def torch_call(self, /, *args: Any, **kwargs: Any) -> tuple[Any, tuple[Any, ...]]:
+        """The `torch.library` operator that this call becomes, and its arguments.
+
+        For example, `torch.library.opcheck(*f.torch_call(x))`.
+        """
+        library = _lazy.load("_operators.pytorch.library")
+        target, arguments = library.library_call(*Call.of(self, args, kwargs))
+        return target, arguments
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return self.__qualname__  # pickled by name and copied as itself, like a function
+
+    def __repr__(self) -> str:
+        return f"<polykern operator {self.__qualname__}>"
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.__wrapped__)
+
+    def _applier(self, arrays: Sequence[Any]) -> Apply:
+        found: dict[str, Apply] = {}
+        for array in arrays:
+            for library, name, module in FRAMEWORKS:
+                if isinstance(array, getattr(sys.modules.get(library), name, ())):
+                    if type(array) not in _appliers:
+                        _appliers[type(array)] = _lazy.load(f"_operators.{module}").apply
+                    found[module] = _appliers[type(array)]
+        if len(found) > 1:
+            raise LaunchError(f"{self.__name__}() is given the arrays of two frameworks")
+        return found.popitem()[1] if found else _plain()
+
+
+class Call(NamedTuple):
+    """A call of an operator, without its arrays."""
+
+    operator: Operator
+    arguments: Pattern  # of the positional ones and the keywords, as a pair
+
+    @staticmethod
+    def of(
+        operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Call, list[Any]]:
+        """Also gives the arrays."""
+        arguments, arrays = Pattern.of((args, kwargs))
+        return Call(operator, arguments), arrays
+
+    def gradients(self, of_results: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
+        """A gradient or None for each of the call's arrays, given one for each array it returned.
+
+        The backward function is called as an operator, so whatever is tracing sees it.
+        """
+        operator = self.operator
+        if operator._backward is None:
+            raise no_gradient(operator.__name__)
+        args, kwargs = self.arguments.filled(map(_Numbered, range(len(arrays))))
+        bound = operator._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        leaves: list[Any] = []
+        structure = flatten((bound.args, bound.kwargs), leaves)
+        holes = tuple([Hole.ARRAY if type(leaf) is _Numbered else leaf for leaf in leaves])
+        in_order = (arrays[leaf] for leaf in leaves if type(leaf) is _Numbered)
+        args, kwargs = Pattern(structure, holes).filled(in_order)
+
+        returned: list[Any] = []
+        flatten(operator._backward(*of_results, *args, **kwargs), returned)
+        gradients: list[Any] = [None] * len(arrays)
+        for leaf, gradient in zip(self._answered(leaves, returned), returned, strict=False):
+            if gradient is None or is_array(leaf):  # an array that is a default needs none
+                continue
+            if type(leaf) is not _Numbered:
+                raise self._wrong(f"returns a gradient for {describe(leaf)}, which is no array")
+            if tuple(gradient.shape) != tuple(shape := arrays[leaf].shape):
+                raise self._wrong(
+                    f"returns a gradient of shape {tuple(gradient.shape)} "
+                    f"for an array of shape {tuple(shape)}"
+                )
+            gradients[leaf] = gradient
+        return gradients
+
+    def _answered(self, leaves: list[Any], returned: list[Any]) -> list[Any]:
+        """The arguments that the gradients are for: the arrays, perhaps with the optional ones
+        that are None, or else all."""
+        is_given = [type(leaf) is _Numbered or is_array(leaf) for leaf in leaves]
+        arrays = [leaf for leaf, given in zip(leaves, is_given, strict=True) if given]
+        optional = [
+            leaf for leaf, given in zip(leaves, is_given, strict=True) if given or leaf is None
+        ]
+        for answered in (arrays, optional, leaves):
+            if len(answered) == len(returned):
+                return answered
+        # Which of several Nones are optional arrays matters only if an array follows one.
+        is_clear = not any(leaf is None for leaf in optional[: len(arrays)])
+        if is_clear and len(arrays) < len(returned) < len(optional):
+            return optional
+        raise self._wrong(
+            f"must return a gradient or None for each of its {len(arrays)} array arguments, "
+            f"but returns {len(returned)}"
+        )
+
+    def _wrong(self, problem: str) -> LaunchError:
+        return LaunchError(f"the backward function of {self.operator.__name__}() {problem}")
+
+
+class _Numbered(int):
+    """Stands for the array with this place among a call's."""
+
+
+def results_of(operator: Operator, returned: Any) -> tuple[Pattern, list[Any]]:
+    """What an operator's function has returned, checked. NumPy's scalars become 0-D arrays."""
+    leaves: list[Any] = []
+    structure = flatten(returned, leaves)
+    arrays = [np.asarray(x) if isinstance(x, np.generic) else x for x in leaves if x is not None]
+    for array in arrays:
+        if not is_array(array):
+            raise LaunchError(
+                f"{operator.__name__}() returns {describe(array)}, "
+                "but an operator returns only arrays, or None in the place of one"
+            )
+    return Pattern(structure, tuple([x if x is None else Hole.ARRAY for x in leaves])), arrays
+
+
+def no_gradient(name: str) -> LaunchError:
+    return LaunchError(f"{name}() has no gradient: give it one with `@{name}.backward`")
+
+
+@functools.cache
+def _plain() -> Apply:
+    apply: Apply = _lazy.load("_operators.plain").apply
+    return apply
+
+
+def op(function: Callable[..., Any], /) -> Operator:
+    """Makes an operator of a function that allocates results, launches kernels and returns them.
+
+    It takes NumPy's arrays, `pk.Array`s and the frameworks' own, also under their autograd, their
+    compilers and `vmap`. It must leave its arguments unchanged. `@f.backward` gives its gradient.
+    """
+    if not isinstance(function, types.FunctionType):
+        raise LaunchError(f"@pk.op takes a Python function that launches kernels, not {function!r}")
+    return Operator(function)

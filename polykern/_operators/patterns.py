@@ -1,0 +1,87 @@
+"""Values that may hold arrays: tuples, lists, dicts and dataclasses, to any depth.
+
+Dynamo follows `flatten` and `unflatten` when it compiles a call, so they stay plain Python.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polykern.runtime.memory.interop.borrowing import is_foreign
+from polykern.runtime.memory.storage import View
+
+# None for a leaf; or else a container's class, its keys if it has any, and each item's structure.
+Structure = tuple[type, tuple[Any, ...], tuple[Any, ...]] | None
+
+
+class Hole(enum.Enum):
+    ARRAY = enum.auto()
+
+
+class Pattern(NamedTuple):
+    """A value without its arrays. It can be hashed if all else in the value can."""
+
+    structure: Structure
+    leaves: tuple[Any, ...]  # with `Hole.ARRAY` for each array
+
+    @staticmethod
+    def of(value: object) -> tuple[Pattern, list[Any]]:
+        """Also gives the arrays."""
+        leaves: list[Any] = []
+        structure, arrays = flatten(value, leaves), []
+        for k, leaf in enumerate(leaves):
+            if is_array(leaf):
+                arrays.append(leaf)
+                leaves[k] = Hole.ARRAY
+        return Pattern(structure, tuple(leaves)), arrays
+
+    def filled(self, arrays: Iterable[Any]) -> Any:
+        rest = iter(arrays)
+        leaves = [next(rest) if leaf is Hole.ARRAY else leaf for leaf in self.leaves]
+        return unflatten(self.structure, iter(leaves))
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, (np.ndarray, View)) or is_foreign(value)
+
+
+def is_container(kind: type) -> bool:
+    if issubclass(kind, tuple) or kind is list or kind is dict:
+        return True
+    return hasattr(kind, "__dataclass_fields__") and not kind.__module__.startswith("polykern.")
+
+
+def flatten(value: Any, leaves: list[Any]) -> Structure:
+    """Appends the value's leaves."""
+    kind = type(value)
+    if not is_container(kind):
+        leaves.append(value)
+        return None
+    keys: tuple[Any, ...] = ()
+    if kind is dict:
+        keys, value = tuple(value), value.values()
+    elif not isinstance(value, (tuple, list)):
+        fields = [field.name for field in dataclasses.fields(value)]
+        keys = tuple(getattr(value, "__dict__", fields))
+        value = [getattr(value, key) for key in keys]
+    return kind, keys, tuple([flatten(item, leaves) for item in value])
+
+
+def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    kind, keys, children = structure
+    items = [unflatten(child, leaves) for child in children]
+    if kind is dict:
+        return dict(zip(keys, items, strict=True))
+    if issubclass(kind, (tuple, list)):
+        return kind(*items) if hasattr(kind, "_fields") else kind(items)
+    value: Any = object.__new__(kind)
+    for key, item in zip(keys, items, strict=True):
+        object.__setattr__(value, key, item)
+    return value
