@@ -52,6 +52,10 @@ class Recording:
     def skip(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         """Is given each call of a kernel in place of its launch, if only shapes are wanted."""
 
+    def allocate(self, device: Any, size: int) -> Any:
+        """A subclass may give a `Memory` of its own for a new array, in place of the device's."""
+        return self._outer and self._outer.allocate(device, size)
+
     def __enter__(self) -> Self:
         self._outer, _thread.recording = _thread.recording, self
         OPEN.append(self)

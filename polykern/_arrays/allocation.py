@@ -10,11 +10,12 @@ from polykern._arrays.array import Array
 from polykern._arrays.shapes import (
     Local,
 )
-from polykern.runtime import devices
+from polykern.runtime import devices, recording
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.scalars import element_dtype
 from polykern.runtime.memory import copies
 from polykern.runtime.memory.windows import Axes, parse_shape
+from polykern.runtime.recording import OPEN
 
 
 def empty(
@@ -37,6 +38,8 @@ def allocate(device: Device, shape: Axes, dtype: Any) -> Local:
     if not device._context.traits.host_memory:
         return Array._allocate(device, shape, np.dtype(dtype))
     try:
-        return np.empty(shape, dtype)
+        if not (OPEN and recording.current()):  # which may have memory of its own
+            return np.empty(shape, dtype)
     except (MemoryError, ValueError):  # for the error that every device gives
-        return Array._allocate(device, shape, np.dtype(dtype))._host
+        pass
+    return Array._allocate(device, shape, np.dtype(dtype))._host

@@ -5,5 +5,5 @@
 - `plain` serves the libraries that trace nothing.
 - Each framework has a row in `operators.FRAMEWORKS`, which names a module with a function
   `apply(operator, args, kwargs, arrays)`. That is imported when an operator is first given one of
-  the framework's arrays.
+  the framework's arrays. They are `pytorch`, and for JAX `xla`.
 """

@@ -7,7 +7,7 @@ import inspect
 import sys
 import types
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +17,13 @@ from polykern._operators.patterns import Hole, Pattern, flatten, is_array, is_co
 from polykern.runtime.launch.arguments import describe
 from polykern.runtime.reloading import follow_reloads
 from polykern.transpiler.errors import LaunchError
+from polykern.transpiler.source.wrappers import Wrapper
 
 # A framework's module, its class of arrays, and the module here that serves it.
 FRAMEWORKS = (
     ("torch", "Tensor", "pytorch.library"),
     ("torch.fx", "Proxy", "pytorch.library"),
+    ("jax", "Array", "xla.calls"),
 )
 
 Apply = Callable[["Operator", tuple[Any, ...], dict[str, Any], list[Any]], Any]
@@ -33,15 +35,11 @@ _NUMBERS = frozenset((int, float, bool, types.NoneType, str))
 _appliers: dict[type, Apply] = {}  # for each class of a framework's arrays that has been met
 
 
-class Operator:
+class Operator(Wrapper):
     """A function that launches kernels, and that frameworks can trace. `@pk.op` makes one."""
 
-    __name__: str
-    __qualname__: str
-
     def __init__(self, function: types.FunctionType) -> None:
-        functools.update_wrapper(self, function)
-        self.__wrapped__: types.FunctionType = function
+        super().__init__(function)
         self._backward: Operator | None = None
         self._name = f"{function.__module__}.{function.__qualname__}"
         BY_NAME[self._name] = self
@@ -89,8 +87,9 @@ class Operator:
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        return self.__qualname__  # pickled by name and copied as itself, like a function
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        BY_NAME.setdefault(self._name, self)
 
     def __repr__(self) -> str:
         return f"<polykern operator {self.__qualname__}>"
@@ -126,10 +125,13 @@ class Call(NamedTuple):
         arguments, arrays = Pattern.of((args, kwargs))
         return Call(operator, arguments), arrays
 
-    def gradients(self, of_results: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
+    def gradients(
+        self, of_results: Sequence[Any], arrays: Sequence[Any], numbers: Container[int] = ()
+    ) -> list[Any]:
         """A gradient or None for each of the call's arrays, given one for each array it returned.
 
-        The backward function is called as an operator, so whatever is tracing sees it.
+        The backward function is called as an operator, so whatever is tracing sees it. It may leave
+        out the arrays at the places in `numbers`, which a tracer has made of Python's numbers.
         """
         operator = self.operator
         if operator._backward is None:
@@ -146,7 +148,9 @@ class Call(NamedTuple):
         returned: list[Any] = []
         flatten(operator._backward(*of_results, *args, **kwargs), returned)
         gradients: list[Any] = [None] * len(arrays)
-        for leaf, gradient in zip(self._answered(leaves, returned), returned, strict=False):
+        for leaf, gradient in zip(
+            self._answered(leaves, returned, numbers), returned, strict=False
+        ):
             if gradient is None or is_array(leaf):  # an array that is a default needs none
                 continue
             if type(leaf) is not _Numbered:
@@ -159,7 +163,9 @@ class Call(NamedTuple):
             gradients[leaf] = gradient
         return gradients
 
-    def _answered(self, leaves: list[Any], returned: list[Any]) -> list[Any]:
+    def _answered(
+        self, leaves: list[Any], returned: list[Any], numbers: Container[int]
+    ) -> list[Any]:
         """The arguments that the gradients are for: the arrays, perhaps with the optional ones
         that are None, or else all."""
         is_given = [type(leaf) is _Numbered or is_array(leaf) for leaf in leaves]
@@ -167,7 +173,8 @@ class Call(NamedTuple):
         optional = [
             leaf for leaf, given in zip(leaves, is_given, strict=True) if given or leaf is None
         ]
-        for answered in (arrays, optional, leaves):
+        proper = [leaf for leaf in arrays if not (type(leaf) is _Numbered and leaf in numbers)]
+        for answered in (arrays, proper, optional, leaves):
             if len(answered) == len(returned):
                 return answered
         # Which of several Nones are optional arrays matters only if an array follows one.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from polykern.runtime import recording
 from polykern.runtime.devices.queues import Access, Queue, Usage
 from polykern.runtime.memory.pool import Block, out_of_memory
 from polykern.runtime.memory.windows import Axes, Window
@@ -40,6 +41,10 @@ class Memory:
     def allocate(device: Device, size: int) -> Memory:
         if size > MAX_BYTES:
             raise out_of_memory(device.name, size, MemoryError())
+        if recorded := recording.current():
+            own: Memory | None = recorded.allocate(device, size)
+            if own:
+                return own
         context = device._context
         if context.traits.pooled:
             return _Pooled(device, context.pool.take(size))

@@ -48,6 +48,7 @@ class Launcher:
         loaded = loading.load(binary)
         arguments = [ctypes.c_void_p] * 3 + [ctypes.c_longlong, ctypes.c_void_p, ctypes.c_int]
         self.run = ctypes.PYFUNCTYPE(ctypes.c_int, *arguments)(("polykern_launch", loaded))
+        self.unattended = ctypes.cast(loaded.polykern_launch_unattended, ctypes.c_void_p)
         self._guard = ctypes.cast(loaded.polykern_guard, ctypes.c_void_p).value
         prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
         self.follower = prototype(("polykern_follower", loaded))

@@ -260,6 +260,15 @@ int polykern_launch(Program* program, const void* slots, const long long* extent
     return failed || stopped;
 }
 
+// The same for a thread that may not be Python's, and whose kernel writes only memory of its own.
+// Nothing can stop it. Returns 0, or 1 if memory ran out.
+int polykern_launch_unattended(Program* program, const void* slots, const long long* extent,
+                               long long count, const Span* spans)
+{
+    if (is_tiny(program, count)) return program->entry(slots, extent, 0, count, 0);
+    return run_job(&(Job){program, slots, extent, spans, run_plainly, .exclusive = 1}, count);
+}
+
 // At the start, and in a forked child, which has lost every other thread.
 void polykern_reset(int threads, int pins, pthread_t main)
 {
