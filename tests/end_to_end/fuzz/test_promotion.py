@@ -115,6 +115,20 @@ def test_the_generator_writes_no_int_that_fails_to_fit(form, name, n):
     pair = Expr("implied_int32(n)", Rules().weak("int"), abs(n)), stored("x[0]", Kind(name))
     writer.operands, writer.condition = lambda *_, **__: pair, lambda _: "x[0] > 0"
     value = getattr(writer, form)(None, "int", 1).text
+    assert_means_its_casts(value, name, n)
+
+
+def test_the_generator_casts_what_a_known_condition_chooses():
+    writer = Expressions(random.Random(0), MIXED, Rules(), [Kind("uint8")])
+    byte = stored("x[0]", Kind("uint8"))
+    pairs = iter([(byte, writer.constant(255)), (byte, writer.constant(5))])
+    writer.operands = lambda *_: next(pairs)
+    writer.pick = lambda *choices: ">" if ">" in choices else choices[0]
+    writer.condition = lambda scope: writer._comparison(scope, "bool", 1).text
+    assert_means_its_casts(f"{writer._choice(None, 'int', 1).text} ** 5", "uint8", 0)
+
+
+def assert_means_its_casts(value, name, n):
     program = Program(f"def kernel(x, n):\n    x[1] = {value}\n", [], {})
     expected, got, module = np.array([3, 0], name), np.array([3, 0], name), {}
     exec(program.source(explicit=True), module)

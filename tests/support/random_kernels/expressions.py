@@ -29,6 +29,7 @@ _FORMS["float"] += ["sign", "extreme", "part", "call"]
 class Expressions:
     def __init__(self, chooser: random.Random, style: Style, rules: Rules, palette: list[Kind]):
         self.random, self.style, self.rules, self.palette = chooser, style, rules, palette
+        self.settled = 0  # comparisons so far that a type's range may decide, as `byte > 255`
 
     def pick(self, *choices):
         return self.random.choice(choices)
@@ -192,6 +193,16 @@ class Expressions:
     def condition(self, scope: Scope, depth: int = 1) -> str:
         return self.number(scope, "bool" if self.chance(0.9) else self.kind().family, depth).text
 
+    def selection(self, scope: Scope):
+        """A condition, and the conversion for the values that it chooses between. If the compiler
+        knows its truth, the two never meet, so each needs a cast."""
+        before, text = self.settled, self.condition(scope)
+        return text, self.fitting if self.settled == before else self.cast_unless_weak
+
+    def cast_unless_weak(self, value: Expr, kind: Kind) -> Expr:
+        is_plain = kind.strength != "typed" or value.kind == kind
+        return self.meet(value, kind) if is_plain else self.cast(value, kind)
+
     def operands(self, scope, family, depth, nonzero=False) -> tuple[Expr, Expr]:
         """Two that promote to this family."""
         a = self.number(scope, family, depth - 1)
@@ -244,20 +255,20 @@ class Expressions:
             a = self.cast(a, kind)
         return Expr(f"({self.meet(a, kind).text} / {self.meet(b, kind).text})", kind)
 
-    def _joined(self, form: str, scope, family, depth, wraps=True) -> Expr:
+    def _joined(self, form: str, scope, family, depth, convert=None) -> Expr:
         a, b = self.operands(scope, family, depth)
         if family == "float" and self.rules.join(a.kind, b.kind).weak:
             a = self.typed(a) if a.kind.family == "float" else self.cast(a, b.kind)
         a, b, kind = self.common(self.rules.join, a, b)
-        a, b = ((self.meet if wraps else self.fitting)(each, kind) for each in (a, b))
+        a, b = ((convert or self.meet)(each, kind) for each in (a, b))
         return _result(form.format(a.text, b.text), kind, 2 * max(a.bound, b.bound))
 
     def _bitwise(self, scope, family, depth):
         return self._joined(f"({{}} {self.pick(*'&|^')} {{}})", scope, family, depth)
 
     def _choice(self, scope, family, depth):
-        form = f"({{}} if {self.condition(scope)} else {{}})"
-        return self._joined(form, scope, family, depth, wraps=False)
+        condition, convert = self.selection(scope)
+        return self._joined(f"({{}} if {condition} else {{}})", scope, family, depth, convert)
 
     def _either(self, scope, family, depth):
         a = self.typed(self.number(scope, family, depth - 1))
@@ -368,6 +379,9 @@ class Expressions:
         if {a.kind.family, b.kind.family} - {"int", "bool"}:
             kind = self.rules.join(a.kind, b.kind)
             a, b = self.meet(a, kind), self.meet(b, kind)
+        else:
+            pairs = (a, b), (b, a)
+            self.settled += any(x.pythonic and x.bound in (0, ceiling(y.kind)) for x, y in pairs)
         symbol = self.pick(*COMPARISONS[4 * (kind.family == "complex") :])
         return _truth(f"{a.text} {symbol} {b.text}")
 

@@ -126,8 +126,9 @@ class Statements(Expressions):
         family, name = self.kind().family.replace("bool", "int"), self.fresh("t")
         a, b = (self.typed(self.number(scope, family, 1)) for _ in range(2))
         a, b, kind = self.common(self.rules.join, a, b)
-        a, b = self.fitting(a, kind), self.fitting(b, kind)
-        lines = [f"{name} = {a.text}", f"if {self.condition(scope)}:", f"    {name} = {b.text}"]
+        condition, convert = self.selection(scope)
+        a, b = convert(a, kind), convert(b, kind)
+        lines = [f"{name} = {a.text}", f"if {condition}:", f"    {name} = {b.text}"]
         value = Expr(name, kind, max(a.bound, b.bound))
         scope.names.append(Name(value))
         return lines + self.keep(scope, value)
