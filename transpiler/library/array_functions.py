@@ -108,13 +108,13 @@ def polyval(p: Any, x: Any) -> Any:
     return y
 
 
-def interp(x: Any, xp: Any, fp: Any, is_few: pk.constexpr) -> Any:
+def interp(x: Any, xp: Any, fp: Any, counts: pk.constexpr) -> Any:
     """Interpolates between the points that are on each side of x."""
     assert np.ndim(x) == 0, "np.interp() takes one `x` at a time in a kernel"
     assert len(xp) == len(fp) > 0, "`xp` and `fp` need one length, which is not 0"
     if x < xp[0] or x >= xp[-1]:
         return (fp[0] if x < xp[0] else fp[-1]) * 1.0
-    if is_few and len(xp) > 1:
+    if counts and len(xp) > 1:
         low = sum(x >= point for point in xp[1:-1])
         high = low + 1
     else:

@@ -120,3 +120,83 @@ def test_the_text_takes_the_result(target):
     assert "inv_0_1 = inv[0][1]" in text
     assert "double" not in without_primitives(text)
     assert "cofactors" not in text
+
+
+def ramp(first, size):
+    t = np.zeros(size)
+    for k in range(size):
+        t[k] = first + k
+    return t
+
+
+def summing(out, a, b):
+    t = ramp(a, 12)
+    put(out, t.sum() - 12 * b, sum(t) - 12 * b, t.mean() - b, t.max() - b, max(t) - min(t), t.std())
+    out[6], out[7] = np.argmin(-t), np.argsort(-t)[0]
+    out[8] = np.cumsum(t)[-1] - 12 * b
+    out[9] = ((t / b).prod() - 1) * 1e6
+    out[10] = t[t > b + 33].sum() % 64
+
+
+def multiplying(out, a, b):
+    t, m = ramp(a, 18), np.full((2, 18), b)
+    m[1, 3] = a
+    put(out, t @ np.ones(18) - 18 * b, np.dot(t, t) / b - 18 * b, np.linalg.norm(t) - 18**0.5 * b)
+    out[3:5] = m @ np.arange(18) - 153 * b
+    out[5:7] = m.sum(axis=1) - 18 * b
+    out[7] = np.interp(a + 3.5, t, np.arange(18))
+
+
+def with_ints(out, a, b):
+    n = len(out)
+    t, counts, total = a + np.arange(12) * n, np.zeros(12, int), 0
+    counts[n] = n
+    for k in range(12):
+        total += k * n
+    put(out, t.sum() - 12 * b, np.array([a, n, -b] * 4).sum(), np.average(t, weights=t - b) - b)
+    out[3], out[4] = counts.sum() * a - n * b, total * a - 66 * n * b
+    out[5] = sum(a + k for k in range(40)) - 40 * b
+
+
+def beside_one_that_varies(out, a, b):
+    t = ramp(a, 12)
+    t[0] = out[10]
+    out[0] = t[1:].sum() - 11 * b
+    out[1] = (ramp(a, 64) - b)[int(out[10]) + 5]
+
+
+def with_more_terms_than_parameters(out, a, b):
+    out[0] = (ramp(a, 200) * 3).sum() - (ramp(b, 200) * 3).sum()
+
+
+@on_both
+@pytest.mark.parametrize(
+    "function",
+    [summing, multiplying, with_ints, beside_one_that_varies, with_more_terms_than_parameters],
+)
+def test_loops_over_fixed_numbers_give_pythons_value(function, device):
+    test_it_gives_pythons_value_at_every_launch(function, device)
+
+
+@on_both
+def test_a_loop_that_the_host_takes_is_still_tested(device):
+    body = "t = np.zeros(12)\nfor k in range(12): t[k + m] = a + 7 // n\nx[0] = t.sum()"
+    kernel = kernel_of(body, "x, a, n, m")
+    with pytest.raises(pk.KernelError, match="zero"):
+        kernel(floats(1), NOW, 0, 0, ndrange=1, device=device)
+    with pytest.raises(IndexError):
+        kernel(floats(1), NOW, 1, 1, ndrange=1, device=device)
+
+
+def test_a_hash_stays_in_the_kernel():
+    body = "t = a\nfor _ in range(200): h = h * h + 1; t += 1\nx[0] = t + h % 7"
+    assert "for (" in kernel_of(body, "x, a, h").source("cuda", floats(1), 0.5, 3)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_text_takes_only_the_sum(target):
+    body = "t = np.zeros(12)\nfor k in range(12): t[k] = a + k\nx[0] *= t.sum() - 12 * b"
+    text = kernel_of(body, "x, a, b").source(target, floats(1), NOW, START)
+    code = "\n".join(line for line in text.splitlines() if not line.startswith("//"))
+    assert "a_plus_3 = a + 3.0" in text
+    assert "a_plus" not in code

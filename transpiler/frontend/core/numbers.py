@@ -131,6 +131,14 @@ def constant(
     return Number(scalar, strength, spell, exact, named)
 
 
+def starting_value(value: float, like: Number) -> Number:
+    """What a total starts from. It is spelled as Python's, to leave fixed terms so (`doubles`)."""
+    start = constant(value, like.type, like.strength)
+    if like.type.kind not in "fc":
+        return start
+    return replace(start, spell=constant(value, like.type, Strength.WEAK).spell)
+
+
 def too_large() -> CompileError:
     return CompileError(
         f"this constant has more than {limits.CONSTANT_BITS} bits",

@@ -9,7 +9,8 @@ Three marks tell Python's floats from typed ones of the same width: `Binding.wea
 and the `Cast` to its own type that `numbers.typed` puts around an explicit conversion.
 
 `fixed` says what each operation makes of fixed values, and `lifting` follows them through
-statements and helpers. `comparisons` turns `i < limit` into a comparison of integers.
+statements and helpers, and through the rounds of the `loops` that compute nothing else.
+`comparisons` turns `i < limit` into a comparison of integers.
 `decompositions` leaves `np.linalg` of fixed matrices to NumPy. `shared_shapes` takes the shape of a
 shared array to the host in the same way.
 """

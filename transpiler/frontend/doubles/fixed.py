@@ -205,10 +205,18 @@ def position(index: Fixed, extent: Fixed, bounded: ir.Bounded) -> Fixed:
 
 def looked_up(table: Sequence[ir.Literal], index: Fixed) -> Known:
     """A formula has no tables, so it chooses among the items of a short one."""
-    return item_at([*map(of_literal, table)], index) if len(table) <= _LONGEST_TABLE else None
+    is_chosen = len(table) <= _LONGEST_TABLE or _is_within(index, len(table))
+    return item_at([*map(of_literal, table)], index) if is_chosen else None
+
+
+def _is_within(index: Fixed, length: int) -> bool:
+    return isinstance(index.term, int) and 0 <= index.term < length
 
 
 def item_at(items: Sequence[Known], index: Fixed) -> Known:
+    if isinstance(index.term, int) and _is_within(index, len(items)):
+        tested = index.tested
+        return map_leaves(items[index.term], lambda v: v._replace(tested=v.tested or tested))
     found = items[-1]
     for k in reversed(range(len(items) - 1)):
         found = chosen(_is_at(index, k), items[k], found)

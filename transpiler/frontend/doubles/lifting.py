@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
@@ -15,7 +16,13 @@ from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.formulas import Term
 from polykern.transpiler.frontend.core import numbers
-from polykern.transpiler.frontend.doubles import comparisons, decompositions, fixed, shared_shapes
+from polykern.transpiler.frontend.doubles import (
+    comparisons,
+    decompositions,
+    fixed,
+    loops,
+    shared_shapes,
+)
 from polykern.transpiler.frontend.doubles.fixed import Fixed, Formulas, Known, Members, applied
 from polykern.transpiler.ir import builder, intervals, traversal
 from polykern.transpiler.ir import nodes as ir
@@ -40,7 +47,18 @@ class Version(NamedTuple):
 
 def compute_on_host(kernel: ir.Kernel, interpreted: bool) -> ir.Kernel:
     inputs = tuple(zip(kernel.function.parameters, kernel.bindings, strict=True))
-    program = _Program(replace(kernel, inputs=inputs), interpreted)
+    program = _Program(replace(kernel, inputs=inputs), interpreted, limits.COMPUTED_NUMBERS)
+    limited = _lifted(program)
+    if not program.ran_out:
+        return limited
+    # The room may have gone to numbers that only the host reads, such as the terms of a sum.
+    whole = _lifted(_Program(program.kernel, interpreted, math.inf))
+    live = Liveness(traversal.functions(whole.function)).parameters(whole.function)
+    return whole if sum(live[len(inputs) :]) <= limits.COMPUTED_NUMBERS else limited
+
+
+def _lifted(program: _Program) -> ir.Kernel:
+    kernel, inputs, interpreted = program.kernel, program.kernel.inputs, program.interpreted
     arguments: list[Known] = [fixed.of_parameter(var.type, binding) for var, binding in inputs]
     for k, (var, _) in enumerate(inputs):
         if isinstance(var.type, Pointer) and var.type.space is Space.SHARED:
@@ -74,8 +92,9 @@ def compute_on_host(kernel: ir.Kernel, interpreted: bool) -> ir.Kernel:
 
 
 class _Program:
-    def __init__(self, kernel: ir.Kernel, interpreted: bool) -> None:
+    def __init__(self, kernel: ir.Kernel, interpreted: bool, room: float) -> None:
         self.kernel, self.interpreted = kernel, interpreted
+        self.room, self.ran_out = room, False  # for a function's further parameters
         self.formulas = Formulas(formulas.input_names(kernel.inputs))
         self.functions: dict[Hashable, ir.Function] = {}  # by their changes, so calls share them
         # For each parameter that is a shared array, its shapes, by their `repr`.
@@ -106,7 +125,8 @@ class _Program:
 
 
 class _Walk:
-    """One function's body, from top to bottom. A loop forgets all that it assigns."""
+    """One function's body, from top to bottom. A loop forgets all that it assigns, unless the host
+    takes it over."""
 
     def __init__(
         self, program: _Program, function: ir.Function, arguments: Sequence[Known]
@@ -120,6 +140,7 @@ class _Walk:
         self._changes: list[Hashable] = []
         self._returns: list[tuple[Fixed | None, list[Known]]] = []  # each with its path's condition
         self._lifts = self._tested = False
+        self._repeats = 0  # in a rehearsal, the rounds of all the loops that it is in
         # These are of the statement in hand.
         self._position, self._span = 0, function.span
         self._known: dict[int, Known] = {}
@@ -167,7 +188,9 @@ class _Walk:
                 self._forget(traversal.writes(old.body))
                 new = self._loop(old)
             case ir.For():
+                rehearsal = self._rehearsed(old)
                 new = self._loop(old)
+                return [*tests, new, *(self._take_over(old, rehearsal) if rehearsal else ())]
             case _:
                 new = self._with_operands(old, ())
                 self._forget(traversal.assigned(old))
@@ -188,7 +211,8 @@ class _Walk:
         is_lifted = isinstance(known, Fixed) and known.lifts
         # A parameter takes the variable's name only if it can stand in for it everywhere.
         name = var.name if is_users and (self._writes[var] == 1 or not is_lifted) else None
-        value, held = self._emit(statement.value, (), name), self._shallow(known, name)
+        value = self._emit(statement.value, (), name)
+        held = self._shallow(known, var.name if self._repeats else name)
         if is_lifted and isinstance(held, Fixed) and isinstance(value, ir.Var):
             held = held._replace(holder=value)
         self._variables[var] = held
@@ -198,12 +222,9 @@ class _Walk:
         version = self._version_for(statement)
         for var, result in zip(statement.results, version.results, strict=False):
             known = self._shallow(result)
-            if (
-                version.lifts
-                and isinstance(known, Fixed)
-                and var.type in fixed.FLOATS
-                and self._has_room()
-            ):
+            # A user's helper has taken from the host what decides its integers.
+            may_differ = version.lifts and (var.type in fixed.FLOATS or statement.function.prelude)
+            if may_differ and isinstance(known, Fixed) and self._has_room():
                 known = known._replace(holder=self._holding(known, var.type, var.name))
             self._variables[var] = known
         return self._called(statement, ())
@@ -256,6 +277,33 @@ class _Walk:
         self._variables = before
         return replace(new, body=body)
 
+    def _rehearsed(self, loop: ir.For) -> _Walk | None:
+        """Another walk, which has been through each round and has met only fixed values."""
+        rounds = loops.fixed_rounds(loop, self._value, self._repeats or 1)
+        if not rounds:
+            return None
+        walk, written = copy.copy(self), _results_of(loop)
+        walk._variables, walk._needs, walk._changes = dict(self._variables), {}, []
+        walk._lifts, walk._repeats = False, (self._repeats or 1) * len(rounds)
+        for count in rounds:
+            walk._variables[loop.counter] = Fixed(count)
+            walk._block(loop.body, None)
+            if any(walk._variables.get(var) is None for var in written):
+                return None
+        return walk
+
+    def _take_over(self, loop: ir.For, rehearsal: _Walk) -> Iterator[ir.Stmt]:
+        """Gives each variable its value from the host. The loop is then dead, but for its tests."""
+        self._lifts |= rehearsal._lifts
+        for var in _results_of(loop):
+            known = rehearsal._variables[var]
+            if not fixed.is_fixed(known) or any(leaf.tested for leaf in fixed.leaves(known)):
+                continue
+            self._variables[var] = fixed.stored(known)
+            if rehearsal._lifts and self._has_room():
+                self._change(id(var))
+                yield ir.Assign(var, self._holding(known, var.type, var.name), span=loop.span)
+
     def _forget(self, variables: Sequence[ir.Var]) -> None:
         self._variables.update(dict.fromkeys(variables))
 
@@ -300,11 +348,11 @@ class _Walk:
                 struct = as_struct(owner.type)
                 assert struct
                 return members.items[struct.members.index(struct.member(name))]
-            case ir.Item(owner, index) if _has_singles(owner):
+            case ir.Item(owner, index) if _is_followed(owner):
                 array, at = self._value(owner), self._value(index)
                 if isinstance(array, Members) and isinstance(at, Fixed):
                     return fixed.item_at(array.items, at)
-            case ir.Replaced(owner, indices, value) if _has_singles(owner):
+            case ir.Replaced(owner, indices, value) if _is_followed(owner):
                 if position := self._all_fixed(indices):
                     return fixed.replaced(self._value(owner), position, self._value(value))
             case ir.Call():
@@ -383,7 +431,11 @@ class _Walk:
 
     def _has_room(self) -> bool:
         """polykern's own functions take no further parameters, since a target may replace them."""
-        return not self._function.prelude and len(self._needs) < limits.COMPUTED_NUMBERS
+        if self._function.prelude or self._repeats:  # a rehearsal's text is thrown away
+            return False
+        has_room = len(self._needs) < self._program.room
+        self._program.ran_out |= not has_room
+        return has_room
 
     def _holding(self, known: Known, type: Type, name: str) -> ir.Expr:
         assert isinstance(type, Scalar | Struct)
@@ -502,13 +554,20 @@ class _Walk:
         self._tests.append(test)
 
 
+def _results_of(loop: ir.For) -> list[ir.Var]:
+    inner = (each for each in traversal.statements(loop.body) if not isinstance(each, ir.For))
+    return list(dict.fromkeys(var for each in inner for var in traversal.assigned(each)))
+
+
 def _is_hosts(function: ir.Function) -> bool:
     """Whether it is polykern's own, and the host has a function that means the same."""
     return function.prelude and not function.meaning and fixed.host_name(function.name) is not None
 
 
-def _has_singles(array: ir.Expr) -> bool:
-    return isinstance(array.type, Vector) and array.type.element in fixed.SINGLES
+def _is_followed(array: ir.Expr) -> bool:
+    """Whether the host's value of an element may be of use. Doubles lose nothing in the kernel."""
+    element = array.type.element if isinstance(array.type, Vector) else None
+    return isinstance(element, Scalar) and (element in fixed.SINGLES or element.kind in "bi")
 
 
 def _guarded_operands(node: ir.Expr | ir.Stmt, guards: Guards) -> Iterator[tuple[ir.Expr, Guards]]:

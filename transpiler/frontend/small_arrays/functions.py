@@ -33,7 +33,9 @@ from polykern.transpiler.frontend.core.values import (
     Value,
     children,
     describe,
+    is_known,
     is_none,
+    leaves,
 )
 from polykern.transpiler.frontend.operators import arithmetic
 from polykern.transpiler.frontend.small_arrays import (
@@ -165,7 +167,10 @@ def _polyval(frame: Frame, p: Value, x: Value) -> Value:
 
 @lowers(np.interp)
 def _interp(frame: Frame, x: Value, xp: Value, fp: Value) -> Value:
-    return _written(array_functions.interp, frame, x, xp, fp, numbers.boolean(_is_few(xp)))
+    """A search by halves would round points that are fixed for the launch."""
+    is_computed = isinstance(xp, Small | Tuple) and not all(map(is_known, leaves(xp)))
+    counts = numbers.boolean(is_computed or _is_few(xp))
+    return _written(array_functions.interp, frame, x, xp, fp, counts)
 
 
 @lowers(method="conj")

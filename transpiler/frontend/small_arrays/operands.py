@@ -44,8 +44,8 @@ from polykern.transpiler.frontend.operators.requirements import keep_tests
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.small_arrays import forms, places
 from polykern.transpiler.frontend.small_arrays.places import index
-from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal, vectors
 from polykern.transpiler.ir.types import Scalar, vector_of
 
 Operand = Number | Small | View | Column | Lazy
@@ -239,7 +239,8 @@ def _filled(
         value = forms.as_element(element(position)).spell(sample.type)
         frame.emit(ir.Assign, var, ir.Replaced(var, tuple(places.spelled(position)), value))
 
-    frame.emit(ir.Assign, var, builder.zero(type))
+    zeros = [numbers.starting_value(0, sample).expr] * math.prod(shape)
+    frame.emit(ir.Assign, var, vectors.of_elements(zeros, shape))
     each_position(frame, extents, fill)
     return forms.of_vector(var, sample.strength)
 

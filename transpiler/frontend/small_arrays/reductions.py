@@ -144,7 +144,7 @@ def total(frame: Frame, symbol: str, terms: Terms) -> Number:
     """A sum or a product, in the type of the terms."""
     like = terms.like
     start = float(symbol == "*") if like.weak else int(symbol == "*")
-    neutral = numbers.constant(start, like.type, like.strength)
+    neutral = numbers.starting_value(start, like)
     combine = functools.partial(elementwise.of_two, frame, symbol)
 
     def of(some: Terms) -> Number:
@@ -300,7 +300,7 @@ def _extreme(
             is_empty = arithmetic.compare(frame, "==", _count(frame, terms), frame.weak(0))
             refuse_if(frame, is_empty, f"{user} of an empty array has no value")
         like = numbers.as_real(terms.like, user)
-        last = numbers.constant(_ends(like.type)[name == "min"], like.type, like.strength)
+        last = numbers.starting_value(_ends(like.type)[name == "min"], like)
         return _folded(frame, terms, combine, last, user)
 
     return reduced(frame, a, axis, keepdims, user, reduce)
