@@ -142,6 +142,9 @@ def as_foreign(result: Local, like: Any) -> Any:
         return result
     jax: Any = sys.modules.get("jax")
     if isinstance(like, getattr(jax, "Array", ())):
+        recording.refuse(
+            "a result for JAX, whose arrays never change,", "pass a pk.Array as `out=`"
+        )
         with _keeping_64_bits(jax):
             return jax.numpy.from_dlpack(result)
     for module, name in (("torch", "Tensor"), ("cupy", "ndarray")):

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polykern import _checked_kernels
 from polykern._arrays.algorithms.selection import Selection, compress
-from polykern._arrays.allocation import allocate, zeros
+from polykern._arrays.allocation import allocate, empty, zeros
 from polykern._arrays.array import Array
 from polykern._arrays.conversion import (
     as_device_array,
@@ -19,11 +20,11 @@ from polykern._arrays.conversion import (
     to_host,
     values_of,
 )
-from polykern._arrays.elementwise.launching import assign, copied, run
+from polykern._arrays.elementwise.launching import assign, copied, reshaped, run
 from polykern._arrays.elementwise.visiting import laid_out
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.kernels import indexing as kernels
-from polykern._arrays.operands import Call
+from polykern._arrays.operands import Call, is_scalar
 from polykern._arrays.shapes import Local, broadcast_to, common_shape, may_overlap
 from polykern.runtime import recording
 from polykern.runtime.devices import Device
@@ -65,7 +66,7 @@ def take(array: Array, key: Any) -> Array:
     result = allocate(device, picks.shape, array.dtype)
     if result.size:
         whole, picked = picks.folded()
-        arguments = result.reshape(picked), picks.view.reshape(whole), picks.indices
+        arguments = result.reshape(picked), reshaped(picks.view, whole, device), picks.indices
         kernels.gather(*arguments, picks.axes_ahead, ndrange=picked, device=device)
     return as_device_array(result)
 
@@ -77,6 +78,9 @@ def put(array: Array, key: Any, value: Any) -> None:
     array._memory.note_write()
     if is_basic(key):
         return fill(array._view(key), value)
+    if recording.current() and is_scalar(value):
+        number, value = value, empty((), array.dtype, device=device)
+        fill(value, number)
     items, value = _items(key, device), _value(value, array)
     if _is_one_mask(items) and items[0].shape == array.shape[: items[0].ndim]:
         row = array.shape[items[0].ndim :]
@@ -91,11 +95,14 @@ def put(array: Array, key: Any, value: Any) -> None:
 
 def fill(array: Array, value: Any) -> None:
     """`array[...] = value`."""
+    is_number = is_scalar(value)
     target, value = as_local(array), _value(value, array)
+    if is_number and recording.current():  # an upload would make each replay wait
+        return assign(target, value[()], array.device)
     if isinstance(value, np.ndarray) and value.dtype == target.dtype:
         if value.shape == target.shape:
             return copies.copy(target, value)
-        if not (value.ndim or recording.current()):
+        if not (value.ndim or recording.current()):  # or the array may yet change
             return assign(target, value[()], array.device)
     return assign(target, _fitted(value, array.shape, array.device), array.device)
 
@@ -239,10 +246,15 @@ def _select(array: Array, items: list[Any]) -> Picks:
     before = 0 if " " in pattern.strip() else axes[0]
     rest = [axis for axis in range(view.ndim) if axis not in axes]
     view = view.transpose(*rest[:before], *axes, *rest[before:])
-    flat = tuple(broadcast_to(index, shape).reshape(-1) for index in indices)
+    flat = tuple(
+        reshaped(broadcast_to(index, shape), (math.prod(shape),), device) for index in indices
+    )
     distinct = len(arrays) == 1 and _is_mask(arrays[0][0])
-    if not distinct:
-        _check_bounds(flat, view.shape[before : before + len(flat)], own_axes, device)
+    lengths = view.shape[before : before + len(flat)]
+    if not distinct and recording.current() and all(lengths):
+        flat = tuple(_checked_later(*each, device) for each in zip(flat, lengths, strict=True))
+    elif not distinct:
+        _check_bounds(flat, lengths, own_axes, device)
     picked = (*view.shape[:before], *shape, *view.shape[before + len(flat) :])
     return Picks(view, before, flat, picked, distinct)
 
@@ -261,6 +273,14 @@ def _check_bounds(
             )
 
 
+def _checked_later(index: Local, length: int, device: Device) -> Local:
+    """For a recording, in which a wild index is a kernel's fault. It becomes 0 in this copy."""
+    valid, zero = (as_local(zeros(n, index.dtype, device=device)) for n in (len(index), 1))
+    indexed = broadcast_to(zero, (length,))
+    _checked_kernels.check_indices(valid, index, indexed, ndrange=len(index), device=device)
+    return valid
+
+
 def _put_where(target: Local, mask: Local, row: Local, device: Device) -> None:
     """The same row at each flag, so there is no need to count them."""
     mask, row = (copied(x, device) if may_overlap(x, target) else x for x in (mask, row))
@@ -274,9 +294,9 @@ def _scatter(picks: Picks, value: Local, device: Device) -> None:
     view, ahead = picks.view, picks.axes_ahead
     whole, shape = picks.folded()
     indices = tuple(copied(x, device) if may_overlap(x, view) else x for x in picks.indices)
-    picked = (copied(value, device) if may_overlap(value, view) else value).reshape(shape)
+    picked = reshaped(copied(value, device) if may_overlap(value, view) else value, shape, device)
     in_place = Window(0, view.shape, view.strides).reshaped(whole, view.itemsize) is not None
-    target = view.reshape(whole)
+    target = reshaped(view, whole, device)
     count = len(indices[0])
     if picks.distinct or count == 1 or picked.strides[ahead] == 0:
         kernels.scatter(target, picked, indices, None, ahead, ndrange=shape, device=device)

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from polykern.runtime import recording
 from polykern.runtime.launch import scalars
 from polykern.runtime.memory.interop import borrowing
 from polykern.runtime.memory.storage import HostArray, View
-from polykern.runtime.signature import Parameter
+from polykern.runtime.signature import Parameter, Wanted
 from polykern.transpiler import adapters, structs
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.ir.types import Data, Scalar, Struct
@@ -83,6 +84,8 @@ class Arguments:
 
     def _parameter(self, parameter: Parameter) -> Argument:
         name, wanted = parameter.name, parameter.wanted
+        if recording.current() and (held := _carrier(name, self.values[name], wanted)) is not None:
+            self.values[name], wanted = held, None
         takes_number = parameter.constant or isinstance(wanted, ScalarArgument | StructArgument)
         adapter = _number_or_adapted if takes_number else adapters.adapted
         value = self.values[name] = self._adapt(Reference(name), self.values[name], adapter)
@@ -198,6 +201,24 @@ class Arguments:
         if value is None or callable(value) or isinstance(value, np.dtype | enum.Enum):
             return ConstantArgument(value)
         raise LaunchError(f"`{name}` is {describe(value)}, {_advice(name, value)}")
+
+
+def _carrier(name: str, value: object, wanted: Wanted) -> HostArray | View | None:
+    """A recorded launch reads an annotated number from its 0-D array, if that has the same type.
+
+    The view is read-only, since a kernel that changes such a number must not change the array.
+    """
+    if not isinstance(wanted, ScalarArgument):
+        return None
+    array = as_array(name, value)
+    if array is None or array.ndim:
+        return None
+    is_float = wanted == scalars.WEAK[float] and array.dtype == np.float32
+    if not (is_float or array.dtype == wanted.type.dtype):
+        return None
+    if isinstance(array, View):
+        return View(array._memory, array.dtype, array._window, writable=False)
+    return np.broadcast_to(array, ())
 
 
 def _number_or_adapted(value: Any) -> Any:

@@ -47,7 +47,7 @@ def number_in(value: Any) -> Any:
     if isinstance(value, np.generic | type) or getattr(value, "ndim", None) != 0:
         return value
     recording.refuse(
-        "a 0-D array that is given for a range, a constant or an annotated number",
+        "a 0-D array that is given for a range, a constant or a number of another type",
         "pass a number, or for one that changes, give the array to a parameter with no annotation",
     )
     if tensors.is_tensor(value) and (objection := tensors.objection_to(value)):

@@ -9,7 +9,7 @@ import numpy as np
 from polykern._arrays.algorithms.sort_methods import paths_of
 from polykern._arrays.conversion import asarray
 from polykern._arrays.dtypes import is_half
-from polykern._arrays.elementwise.launching import assign, flat
+from polykern._arrays.elementwise.launching import assign, reshaped
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.kernels import searching as kernels
 from polykern._arrays.operands import Call, check_element
@@ -41,7 +41,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", *, out: Any = None, device:
     if not a.size:
         assign(result, 0, call.device)
     else:
-        values = flat(values, call.device)
+        values = reshaped(values, (values.size,), call.device)
         arguments = a, values, result.reshape(-1), common, paths_of(common), right
         batch = BATCH if call.serial and result.size >= MANY else 1
         kernels.search(*arguments, batch, ndrange=-(-result.size // batch), device=call.device)

@@ -178,7 +178,9 @@ class _Sorter:
 
 
 def _along(x: Local, axis: Any, call: Call) -> tuple[Local, int]:
-    return (launching.flat(x, call.device), 0) if axis is None else (x, normal_axis(axis, x.ndim))
+    if axis is None:
+        return launching.reshaped(x, (x.size,), call.device), 0
+    return x, normal_axis(axis, x.ndim)
 
 
 def _rows(array: Local) -> Local:

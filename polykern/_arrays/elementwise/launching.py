@@ -13,13 +13,14 @@ from polykern._arrays.kernels.elementwise import identity
 from polykern._arrays.shapes import (
     Local,
     may_overlap,
-    merged,
     same_elements,
 )
+from polykern.runtime import recording
 from polykern.runtime.compile.aspects import is_named
 from polykern.runtime.devices import Device
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.memory import copies
+from polykern.runtime.memory.windows import Axes, Window
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.specialisation import ARRAYS
 
@@ -57,10 +58,13 @@ def copied(array: Local, device: Device) -> Local:
     return result
 
 
-def flat(array: Local, device: Device) -> Local:
-    """On one axis: a view if it can be. NumPy's own `reshape` would copy unseen by a recording."""
-    (view,) = merged(array)
-    return view if view.ndim == 1 else copied(array, device).reshape(-1)
+def reshaped(array: Local, shape: Axes, device: Device) -> Local:
+    """A view if it can be. NumPy's own `reshape` would copy unseen by a recording."""
+    if recording.current() and not Window(0, array.shape, array.strides).reshaped(
+        shape, array.itemsize
+    ):
+        array = copied(array, device)
+    return array.reshape(shape)
 
 
 def dedicated(kernel: Kernel, f: Any) -> Kernel:
