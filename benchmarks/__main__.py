@@ -8,13 +8,14 @@ from pathlib import Path
 
 from benchmarks import library, report, tables, wide
 from benchmarks.processes import ROOT, Contest
-from benchmarks.workloads import INDIRECT, KERNELS, LAUNCHES, RANDOM, WORKLOADS
+from benchmarks.workloads import INDIRECT, KERNELS, LAUNCHES, RANDOM, REPLAYS, WORKLOADS
 from polykern.runtime import settings
 
 # Each table's name, function and workloads.
 USUAL = {
     "kernels": (tables.kernels, [*WORKLOADS, *RANDOM, *LAUNCHES]),
     "checks": (tables.checks, [*KERNELS, *INDIRECT]),
+    "graphs": (tables.graphs, list(REPLAYS)),
     "start-up": (tables.start_up, ["first-call"]),
     "library": (tables.algorithms, list(library.WORKLOADS)),
     "scratch": (tables.scratch, list(library.SCRATCH_GOALS)),

@@ -11,7 +11,7 @@ import tempfile
 from benchmarks import chart, library, wide
 from benchmarks.processes import ROOT, Contender, ContenderError, Contest, first_call
 from benchmarks.report import CHART, Table, compiler, duration, processor, verdict
-from benchmarks.workloads import COPY, EVERY, LAUNCHES, WORKLOADS
+from benchmarks.workloads import COPY, EVERY, LAUNCHES, REPLAYS, WORKLOADS
 from polykern.runtime.devices import registry
 
 OURS = Contender("polykern", "polykern", "with_polykern")
@@ -24,6 +24,8 @@ INTEL = Contender("Intel", "pyopencl", "opencl", settings={"CL_CONFIG_USE_VECTOR
 PEERS = (NUMPY, NUMBA, TAICHI, WARP)
 OUR_LIBRARY = Contender("polykern", "polykern", "polykern", "library_worker")
 NUMPYS_LIBRARY = Contender("NumPy", "numpy", "numpy", "library_worker")
+REPLAYED = Contender("polykern", "polykern", "replayed", "replay_worker")
+LAUNCHED = Contender("polykern with no graph", "polykern", "launched", "replay_worker")
 SPELLINGS = ("guards", "helpers", "loops")
 
 MEAN_SPEED_GOAL = 2
@@ -32,6 +34,7 @@ SLOWEST_GOAL = 1.25  # a time over the original spelling's, the unchecked one or
 MEAN_CHECKS_GOAL = 1.05
 BANDWIDTH_GOAL = 0.9
 IMPORT_GOAL, CACHED_CALL_GOAL = 0.05, 0.02  # seconds
+REPLAY_GOAL = 0.5e-6  # seconds for each launch
 START_ROUNDS = 3
 # Speeds on the wide set: over numba's with AVX-512, without it and at worst, and over Intel's.
 WIDE_GOAL, NARROWER_GOAL, WORST_GOAL, INTEL_GOAL = 2.2, 1.7, 0.8, 2
@@ -94,6 +97,17 @@ def _bandwidth(copy_seconds: float, ours: dict[str, float]) -> str:
         f"({verdict(f'goal {BANDWIDTH_GOAL:.0%}', share >= BANDWIDTH_GOAL)})."
         for name, share in shares.items()
     )
+
+
+def graphs(contest: Contest, names: list[str]) -> Table:
+    table = Table(["Launches in the graph", "Replayed", "Launched", "Goal"])
+    with contest.between(REPLAYED, LAUNCHED) as least:
+        for name in names:
+            if ours := (times := least(name)).get(REPLAYED.name):
+                judged = verdict(duration(REPLAY_GOAL), ours <= REPLAY_GOAL)
+                launched = duration(times.get(LAUNCHED.name))
+                table.add(f"{REPLAYS[name]}", duration(ours), launched, judged)
+    return table
 
 
 def wide_set(contest: Contest, names: list[str]) -> Table:

@@ -149,5 +149,6 @@ CHANGING = Workload(
     "Warm launch, a new size each time", "saxpy", _TOTAL, _TOTAL, _pair, 1e-6, pieces=_LENGTHS
 )
 LAUNCHES = {"launch": LAUNCH, "changing-launch": CHANGING}
+REPLAYS = {"replay-1": 1, "replay-100": 100}  # how many of that launch a graph has
 COPY = Workload("Copy, 2²⁴", "copy", 2**24, 5000, _series, streams=2)
 EVERY = WORKLOADS | INDIRECT | RANDOM | LAUNCHES | {"copy": COPY}

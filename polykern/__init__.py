@@ -258,6 +258,7 @@ if _typing.TYPE_CHECKING:
     from polykern._arrays.elementwise.mapping import map as map
     from polykern._operators.operators import Operator, op
     from polykern.runtime.from_source import kernel_from_source
+    from polykern.runtime.graphs.graph import Graph, capture
     from polykern.runtime.native import native
     from polykern.runtime.tools.profiling import profile
     from polykern.runtime.tools.tuning.tuned import autotune
@@ -280,6 +281,7 @@ __all__ = [
     "DeviceError",
     "Error",
     "Event",
+    "Graph",
     "Kernel",
     "KernelError",
     "LaunchError",
@@ -330,6 +332,7 @@ __all__ = [
     "bitwise_or",
     "bitwise_xor",
     "bool_",
+    "capture",
     "cbrt",
     "cdiv",
     "ceil",

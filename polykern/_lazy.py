@@ -27,6 +27,7 @@ _NAMES = {
     "_arrays.algorithms.sorting": "argsort sort sort_by_key",
     "_operators.operators": "Operator op",
     "runtime.from_source": "kernel_from_source",
+    "runtime.graphs.graph": "Graph capture",
     "runtime.native": "native",
     "runtime.tools.profiling": "profile",
     "runtime.tools.tuning.tuned": "autotune",

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from polykern.conformance import _algorithms as algorithms
+from polykern.conformance import _graphs as graphs
 from polykern.conformance import _operations as operations
 from polykern.conformance._case import Case
 from polykern.conformance._kernels import CASES, devices
@@ -29,6 +30,7 @@ TOPICS = (
     "limits",
     "memory",
     "order",
+    "graphs",
     "algorithms",
 )
 
@@ -123,6 +125,11 @@ def _checks(device: Device) -> Mapping[str, list[Check]]:
             operations.order_in_a_stream,
             operations.events_between_streams,
             operations.elapsed_time,
+        ],
+        "graphs": [
+            graphs.replays_in_order,
+            graphs.copies_zeros_and_temporaries,
+            graphs.a_fault_in_a_replay,
         ],
         "algorithms": [*algorithms.checks()],
     }

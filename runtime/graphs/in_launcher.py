@@ -11,7 +11,7 @@ import numpy as np
 
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.preparing import Launch
-from polykern.runtime.memory import file_maps
+from polykern.runtime.memory import file_maps, pinned
 from polykern.runtime.memory.copies import Clear, Copy
 from polykern.runtime.memory.storage import HostArray, View, address_of
 from polykern.transpiler.checks import Word
@@ -25,6 +25,8 @@ def fits(step: Launch | Copy | Clear, device: Device) -> bool:
     if isinstance(step, Clear):
         return True
     target, source = _host(step.target), _host(step.source)
+    if pinned.access(target, written=True) or pinned.access(source, written=False):
+        return False  # it must wait for a GPU's copies
     is_packed = target.flags.c_contiguous and source.flags.c_contiguous
     return is_packed and target.dtype == source.dtype and not file_maps.are_aliases(target, source)
 

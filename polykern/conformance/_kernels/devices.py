@@ -21,6 +21,12 @@ def step(source, target, k):
     target[i] = 3 * source[i] + k
 
 
+@pk.kernel
+def look_up(table, index, found):
+    i = pk.global_id()
+    found[i] = table[index[i]]
+
+
 def stepped(values, *ks: int):
     for k in ks:
         values = 3 * values + k

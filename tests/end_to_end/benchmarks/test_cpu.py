@@ -1,5 +1,6 @@
 """`make bench`, at small sizes and with no peer but NumPy."""
 
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -31,6 +32,11 @@ def test_every_workload_is_right_and_reported(tmp_path):
 def test_checks_are_timed_on_indices_from_memory(tmp_path):
     table = page_of(tmp_path, *INDIRECT).partition("<!-- checks -->")[2]
     assert all(f"| {workload.title} |" in table for workload in INDIRECT.values())
+
+
+def test_replays_are_timed_beside_launches(tmp_path):
+    table = page_of(tmp_path, "graphs").partition("<!-- graphs -->")[2].partition("<!--")[0]
+    assert re.findall(r"\| (\d+) \| \S+ .s \| \S+ .s \|", table) == ["1", "100"]
 
 
 @pytest.mark.slow

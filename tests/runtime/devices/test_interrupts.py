@@ -192,3 +192,32 @@ def test_a_launch_with_tests_in_it_stops(run):
         print("tested")
     """
     assert run(script) == "tested"
+
+
+def test_a_replay_stops_in_a_long_launch_and_between_short_ones(run):
+    script = """
+    rounds, done, gate = arrays(3)
+    with pk.capture() as graph:
+        wait(rounds, done, gate, ndrange=3)
+    check_stops(graph.replay, rounds)
+    gate[:] = 1
+    graph.replay()
+    assert done.tolist() == [1, 1, 1]
+
+    @pk.kernel
+    def count(rounds, x):
+        for _ in range(100_000):
+            x[0] = x[0] * 3 % 7919
+        rounds[0] += 1
+
+    rounds, x, _ = arrays(1)
+    with pk.capture() as inner:
+        for _ in range(100):
+            count(rounds, x, ndrange=1)
+    with pk.capture() as graph:
+        for _ in range(100):
+            inner.replay()
+    check_stops(graph.replay, rounds)
+    assert rounds[0] < 10_000
+    """
+    run(script)
