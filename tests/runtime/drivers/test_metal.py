@@ -154,12 +154,16 @@ def test_an_upload_follows_queued_work_and_waits(driver, stream):
 
 
 @pytest.fixture
-def commits(monkeypatch):
+def commits(driver, monkeypatch):
     """The pieces of work in each command buffer that is committed."""
     counts, commit = [], metal_stand_in.CommandBuffer.commit
-    monkeypatch.setattr(
-        metal_stand_in.CommandBuffer, "commit", lambda c: counts.append(len(c._steps)) or commit(c)
-    )
+
+    def counting(commands):
+        if commands._device is driver._device:  # an earlier test's work may be committed late
+            counts.append(len(commands._steps))
+        commit(commands)
+
+    monkeypatch.setattr(metal_stand_in.CommandBuffer, "commit", counting)
     return counts
 
 
