@@ -16,6 +16,7 @@ USUAL = {
     "kernels": (tables.kernels, [*WORKLOADS, *RANDOM, *LAUNCHES]),
     "checks": (tables.checks, [*KERNELS, *INDIRECT]),
     "graphs": (tables.graphs, list(REPLAYS)),
+    "jax": (tables.in_jax, ["jitted-call"]),
     "start-up": (tables.start_up, ["first-call"]),
     "library": (tables.algorithms, list(library.WORKLOADS)),
     "scratch": (tables.scratch, list(library.SCRATCH_GOALS)),
@@ -30,8 +31,8 @@ WIDE = {
     "held-out": (tables.wide_set, list(wide.HELD_OUT)),
 }
 # With their distributions. pyopencl stands for Intel's runtime.
-PEERS = {"numba": "numba", "taichi": "taichi", "warp": "warp-lang", "pyopencl": "pyopencl"}
-USUAL_PEERS, WIDE_PEERS = ["numba", "taichi", "warp"], ["numba", "pyopencl"]
+PEERS = {name: name for name in ("numba", "taichi", "jax", "pyopencl")} | {"warp": "warp-lang"}
+USUAL_PEERS, WIDE_PEERS = ["numba", "taichi", "warp", "jax"], ["numba", "pyopencl"]
 
 
 def command_line() -> argparse.ArgumentParser:

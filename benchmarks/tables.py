@@ -26,6 +26,8 @@ OUR_LIBRARY = Contender("polykern", "polykern", "polykern", "library_worker")
 NUMPYS_LIBRARY = Contender("NumPy", "numpy", "numpy", "library_worker")
 REPLAYED = Contender("polykern", "polykern", "replayed", "replay_worker")
 LAUNCHED = Contender("polykern with no graph", "polykern", "launched", "replay_worker")
+JAX_OPERATOR = Contender("polykern", "polykern", "operator", "jax_worker")
+JAX = Contender("JAX", "jax", "native", "jax_worker")
 SPELLINGS = ("guards", "helpers", "loops")
 
 MEAN_SPEED_GOAL = 2
@@ -35,6 +37,7 @@ MEAN_CHECKS_GOAL = 1.05
 BANDWIDTH_GOAL = 0.9
 IMPORT_GOAL, CACHED_CALL_GOAL = 0.05, 0.02  # seconds
 REPLAY_GOAL = 0.5e-6  # seconds for each launch
+JAX_GOAL = 2  # a time over the native operation's
 START_ROUNDS = 3
 # Speeds on the wide set: over numba's with AVX-512, without it and at worst, and over Intel's.
 WIDE_GOAL, NARROWER_GOAL, WORST_GOAL, INTEL_GOAL = 2.2, 1.7, 0.8, 2
@@ -107,6 +110,17 @@ def graphs(contest: Contest, names: list[str]) -> Table:
                 judged = verdict(duration(REPLAY_GOAL), ours <= REPLAY_GOAL)
                 launched = duration(times.get(LAUNCHED.name))
                 table.add(f"{REPLAYS[name]}", duration(ours), launched, judged)
+    return table
+
+
+def in_jax(contest: Contest, names: list[str]) -> Table:
+    table = Table(["Under `jax.jit`", "`@pk.op`", "JAX's own", "Ratio", "Goal"])
+    if JAX.package in contest.packages:
+        with contest.between(JAX_OPERATOR, JAX) as least:
+            times = least(*names)
+        if (ours := times.get(JAX_OPERATOR.name)) and (native := times.get(JAX.name)):
+            judged = verdict(f"{JAX_GOAL}", ours <= JAX_GOAL * native)
+            table.add("saxpy", duration(ours), duration(native), f"{ours / native:.2f}", judged)
     return table
 
 

@@ -1,5 +1,6 @@
 """`make bench`, at small sizes and with no peer but NumPy."""
 
+import os
 import re
 import subprocess
 import sys
@@ -37,6 +38,14 @@ def test_checks_are_timed_on_indices_from_memory(tmp_path):
 def test_replays_are_timed_beside_launches(tmp_path):
     table = page_of(tmp_path, "graphs").partition("<!-- graphs -->")[2].partition("<!--")[0]
     assert re.findall(r"\| (\d+) \| \S+ .s \| \S+ .s \|", table) == ["1", "100"]
+
+
+@pytest.mark.slow
+@pytest.mark.needs("jax")
+def test_an_operator_is_timed_beside_jaxs_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))  # which may have the frameworks
+    table = page_of(tmp_path, "jax").partition("<!-- jax -->")[2].partition("<!--")[0]
+    assert re.search(r"\| saxpy \| \S+ .s \| \S+ .s \|", table)
 
 
 @pytest.mark.slow
