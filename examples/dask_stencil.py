@@ -60,7 +60,8 @@ def wave(n, block):
     """Smoothing only scales a periodic wave, so the answer is known. Gives that factor too."""
     down, across = (2 * np.pi * (n // parts) / n for parts in (5, 7))
     i = da.arange(n, chunks=block)
-    grid = da.cos(down * i).astype("f")[:, None] * da.cos(across * i).astype("f")
+    rows, columns = (da.cos(step * i).astype("f") for step in (down, across))
+    grid = da.blockwise(np.outer, "ij", rows, "i", columns, "j", dtype="f", align_arrays=False)
     return grid, (np.cos(down) + np.cos(across)) / 2
 
 
