@@ -40,6 +40,8 @@ _thread = _Thread()
 class Recording:
     # If so, a launch is not even prepared, and a framework's arrays may have no memory.
     wants_only_shapes = False
+    # If so, the steps will run on other memory, so no other library may be given these arrays.
+    has_stand_ins = False
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
@@ -72,6 +74,10 @@ def current() -> Recording | None:
 
 def wants_only_shapes() -> bool:
     return bool(OPEN and _thread.recording and _thread.recording.wants_only_shapes)
+
+
+def has_stand_ins() -> bool:
+    return bool(OPEN and _thread.recording and _thread.recording.has_stand_ins)
 
 
 def skips(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:

@@ -379,6 +379,7 @@ class Array(Operators, View):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
+        _refuse_stand_in()
         if dl_device == lending.HOST and self._host is None:
             if copy is False:
                 raise BufferError(f"only a copy of an array on {self.device} can be on the CPU")
@@ -395,11 +396,17 @@ class Array(Operators, View):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        _refuse_stand_in()
         return lending.cuda_array_interface(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {"_is_scalar": True} if self._is_scalar else None
         return functools.partial(late.asarray, device=self.device), (self.numpy(),), state
+
+
+def _refuse_stand_in() -> None:
+    if recording.has_stand_ins():
+        recording.refuse("another library", "use its functions outside the operator")
 
 
 class _Record(Array):

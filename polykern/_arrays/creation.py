@@ -170,7 +170,7 @@ def _like(x: Any, value: Any, dtype: Any, shape: Any, device: Where) -> Any:
     )
     if value is not None:
         result[...] = value
-    if device is not None or isinstance(x, Array):
+    if device is not None or isinstance(x, Array) or recording.has_stand_ins():
         return result
     return as_foreign(as_local(result), x) if is_foreign(x) else as_local(result)
 

@@ -31,6 +31,7 @@ from polykern.runtime.memory import copies, overlaps, pinned
 from polykern.runtime.memory.interop import borrowing
 from polykern.runtime.memory.storage import HostArray, View
 from polykern.runtime.memory.windows import Axes
+from polykern.runtime.recording import OPEN
 from polykern.transpiler import structs
 from polykern.transpiler.errors import LaunchError
 
@@ -139,9 +140,10 @@ class Call:
     def wrap(self, result: Local) -> Any:
         """A new array as the kind that was passed, whatever `out` is."""
         kind = self._kind
-        if kind is None:
+        stays_ours = isinstance(kind, Array) or (OPEN and recording.has_stand_ins())
+        if kind is None and not stays_ours:
             return to_host(result)
-        if isinstance(kind, Array):
+        if stays_ours:
             array = as_device_array(result)
             array._is_scalar = not array.ndim
             return array

@@ -25,6 +25,9 @@ Run = Callable[..., list[Any]]  # from a call's arrays to its results
 def apply(
     operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any], arrays: list[Any]
 ) -> Any:
+    if recording.has_stand_ins():  # another operator has called this one, with an array it captures
+        pattern, results = plain.run(Call.of(operator, args, kwargs)[0], arrays)
+        return pattern.filled(results)
     is_traced = any(isinstance(array, jax.core.Tracer) for array in arrays)
     places = _places() if is_traced else _places_of(arrays)
     # Outside any transformation XLA has nothing to add on the host, and would take longer.
@@ -134,10 +137,16 @@ def _filled(cotangent: Any) -> Any:
         return None
     if isinstance(cotangent, jax.custom_derivatives.SymbolicZero):
         return jax.numpy.zeros(cotangent.shape, cotangent.dtype)
-    return jax.numpy.asarray(cotangent)
+    return _other_convention(jax.numpy.asarray(cotangent))
 
 
 def _as_cotangent(gradient: Any, array: Any) -> Any:
     if gradient is None or not jax.numpy.issubdtype(array.dtype, jax.numpy.inexact):
         return None
-    return jax.numpy.asarray(gradient).astype(array.dtype)
+    gradient = _other_convention(jax.numpy.asarray(gradient))
+    return (gradient if array.dtype.kind == "c" else gradient.real).astype(array.dtype)
+
+
+def _other_convention(gradient: Any) -> Any:
+    """A backward function has PyTorch's complex gradients, which are the conjugates of JAX's."""
+    return gradient.conj() if gradient.dtype.kind == "c" else gradient

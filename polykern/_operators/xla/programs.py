@@ -98,6 +98,8 @@ def program_of(call: Call, arguments: Sequence[Shaped], device: Device) -> Progr
 
 
 class _Writer(recording.Recording):
+    has_stand_ins = True
+
     def __init__(self, name: str, device: Device) -> None:
         super().__init__()
         self._name, self._device = name, device

@@ -52,6 +52,28 @@ def test_gradients(jax):
         jax.jvp(scaled, (WEIGHT,), (WEIGHT,))
 
 
+def test_a_backward_function_has_pytorchs_complex_gradients(jax):
+    square = pk.op(lambda z: z * z)
+    square.backward(lambda dy, z: dy * 2 * z.conj())
+    z = np.array([1 + 2j, 3 - 1j], np.complex64)
+    found, wanted = (
+        jax.grad(lambda z, f=f: (f(z) * z).imag.sum())(z) for f in (square, jax.numpy.square)
+    )
+    close(found, wanted)
+
+
+def test_no_other_library_computes_with_a_stand_in(jax):
+    captured = jax.numpy.asarray(WEIGHT)
+
+    @pk.op
+    def mixed(x):
+        return x + scaled(captured) * 2 + scaled(WEIGHT) * 2 + pk.flip(WEIGHT) * 2
+
+    close(jax.jit(mixed)(WEIGHT), 9 * WEIGHT + 2 * WEIGHT[::-1])
+    with pytest.raises(pk.LaunchError, match="another library needs a value"):
+        jax.jit(pk.op(lambda x: np.from_dlpack(x) * 2))(WEIGHT)
+
+
 def test_other_transformations(jax):
     scaled = pk.op(operators.scaled.__wrapped__)
     back = scaled.backward(lambda dy, x, factor: scaled(dy, factor))
