@@ -74,9 +74,14 @@ class Context:
     def create_queue(self, priority: int) -> Queue:
         driver = self.driver
         with self.lock:
-            for queue in list(self.busy):  # or streams that nobody synchronises would pile up
-                queue.poll()
+            self.poll()
             return Queue(self, driver.create_stream(priority))
+
+    def poll(self) -> None:
+        """Or streams that nobody synchronises would pile up."""
+        with self.lock:
+            for queue in list(self.busy):
+                queue.poll()
 
     def synchronize(self) -> None:
         self.drain()

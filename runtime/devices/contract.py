@@ -151,7 +151,10 @@ def preferences(program: Program | None, given: tuple[int, ...] | None) -> Prefe
 
 
 class Interoperable(Protocol):
-    """A driver whose memory and streams other libraries can use."""
+    """A driver whose memory and streams other libraries can use.
+
+    It may also have `is_capturing(stream)`: whether a graph is being made of an adopted stream.
+    """
 
     def address_of(self, buffer: Any) -> int: ...
 

@@ -73,7 +73,7 @@ def describe(cupy: Any, index: int) -> Mapping[str, Any]:
     return described
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False)
 class _Foreign:
     """Another library's memory or stream."""
 
@@ -207,7 +207,6 @@ class CupyDriver:
 
     def wait(self, stream: Any, event: Any) -> None:
         with self._current():
-            self._refuse_capture(stream)
             self._runtime.streamWaitEvent(stream.ptr, event.ptr)
 
     def has_happened(self, event: Any) -> bool:
@@ -267,21 +266,23 @@ class CupyDriver:
     def adopt_stream(self, handle: int) -> Any:
         return _Foreign(handle)
 
+    def is_capturing(self, stream: Any) -> bool:
+        try:  # `_current`, without the microsecond that a `with` takes
+            previous = self._make_current()
+            try:
+                return bool(self._runtime.streamIsCapturing(stream.ptr))
+            finally:
+                if previous is not None:
+                    self._restore(previous)
+        except RuntimeError as error:
+            raise self._failure(error) from error
+
     def _record(self, stream: Any, flags: int) -> _Owned:
         runtime = self._runtime
         with self._current():
-            self._refuse_capture(stream)
             event = _Owned(runtime.eventCreateWithFlags(flags), self, runtime.eventDestroy)
             runtime.eventRecord(event.ptr, stream.ptr)
         return event
-
-    def _refuse_capture(self, stream: Any) -> None:
-        """An event of a capture never happens, and asking whether it has is an error for ever."""
-        if isinstance(stream, _Foreign) and self._runtime.streamIsCapturing(stream.ptr):
-            raise DeviceError(
-                "another library is capturing a graph on the stream of this array, and polykern's "
-                "work cannot be part of that: launch before or after the capture"
-            )
 
     def _copy(self, target: int, source: int, size: int, kind: int, stream: Any) -> None:
         with self._current():

@@ -10,7 +10,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 MAX_RANGES = 64  # of one memory on one queue; past that they merge
 MAX_UNMARKED = 256  # objects that are kept with no event to tell when they may go
-# Another library cannot reuse an array that queued work holds, so the host runs only so far ahead.
+# Work off an array's home stream holds the array, which its library then cannot reuse. So the host
+# runs only so far ahead.
 MAX_LOANS = 32  # pieces of work that hold such arrays
 MAX_LOAN_BYTES = 256 << 20  # that they use, besides the latest
 
@@ -27,10 +28,17 @@ MAX_LOAN_BYTES = 256 << 20  # that they use, besides the latest
 class Usage:
     """The work that may still be using one memory. Its device's lock guards it."""
 
+    is_captured = False  # another library's graph has its address, so it is never used again
+
     def __init__(self, owner: object = None, lender: Queue | None = None) -> None:
         self.owner = owner  # frees the memory when it is collected, so queued work must hold it
         self.lender = lender  # another library's stream, which may use the memory at any time
         self._tickets: dict[Queue, dict[tuple[int, int, bool], int]] = {}
+
+    def home(self) -> Queue | None:
+        """The queue for work that names none, if the memory's owner has one. Work there need not
+        hold the owner."""
+        return None
 
     def current_lender(self) -> Queue | None:
         return self.lender
@@ -87,6 +95,8 @@ class Mark(NamedTuple):
 
 
 class Queue:
+    is_adopted = False  # its stream is another library's
+
     def __init__(self, context: Context, stream: Any) -> None:
         self.context = context
         self.stream = stream  # the driver's
@@ -110,7 +120,10 @@ class Queue:
                 for queue, ticket in usage.conflicts(start, end, written, but=self):
                     if self._followed.get(queue, 0) < ticket:
                         self.wait(queue.mark())
-            owners = [a.usage.owner for a in accesses if a.usage.owner is not None]
+            loans = [
+                a for a in accesses if a.usage.owner is not None and a.usage.home() is not self
+            ]
+            owners = [loan.usage.owner for loan in loans]
             try:
                 yield self.stream
             finally:  # some of the work may be queued even so
@@ -123,8 +136,7 @@ class Queue:
                 for lender in others:
                     lender.wait(mark)
                 if owners:
-                    size = sum(a.end - a.start for a in accesses if a.usage.owner is not None)
-                    self._loans.append((mark, size))
+                    self._loans.append((mark, sum(loan.end - loan.start for loan in loans)))
             self._release()
         while owners and (overdue := self._overdue_loan()):
             self.context.driver.wait_for(overdue.event)
@@ -162,6 +174,13 @@ class Queue:
             if others or usage.owner is not None or usage.current_lender():
                 return False
         return True
+
+    def is_capturing(self) -> bool:
+        """Whether another library is making a graph of the work on this stream."""
+        return False
+
+    def refuse_capture(self, what: str) -> None:
+        """Raises if it is capturing, since such a graph cannot hold what is about to be done."""
 
     def advance(self) -> None:
         """Counts work that has just been put on the stream."""
@@ -245,3 +264,8 @@ class Queue:
     def _release(self) -> None:
         while self._held and self.context.driver.has_happened(self._held[0][1]):
             self.reached(self._held[0][0])
+
+
+def home_of(usages: Iterable[Usage], context: Context) -> Queue:
+    """The queue for work on this memory that names no stream."""
+    return next(filter(None, (usage.home() for usage in usages)), None) or context.queue

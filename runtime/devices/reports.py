@@ -10,22 +10,25 @@ from __future__ import annotations
 
 import itertools
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polykern.transpiler.checks import Word
+from polykern.transpiler.checks import STAMP, Word
 from polykern.transpiler.errors import KernelError
 
 if TYPE_CHECKING:
+    from polykern.runtime.compile.compilations import Compilation
     from polykern.runtime.devices.context import Context
     from polykern.runtime.devices.contract import Address
     from polykern.runtime.devices.queues import Queue
 
 Words = np.ndarray[Any, np.dtype[np.uint32]]
 
-_BYTES = 4 * Word.END
+_WORD = 4  # bytes
+_BYTES = _WORD * Word.END
 _launches = itertools.count()
 
 
@@ -44,6 +47,7 @@ class Report:
         self.first = self.last = queue.queued + 1  # the tickets of its launches
         self.begun = self.queued = 0  # how many of those
         self.is_graphs = False  # its words are a graph's own
+        self.stays = False  # that graph is another library's, and may run at any time
 
 
 class Reports:
@@ -54,6 +58,35 @@ class Reports:
         self._context = context
         self._spare: list[Address] = []  # all zeros
         self._aside: Queue | None = None  # for copying words, behind none of the user's work
+        self._set_aside: weakref.WeakKeyDictionary[Compilation, tuple[Address, Address]]
+        self._set_aside = weakref.WeakKeyDictionary()
+
+    def begin_launch(
+        self,
+        queue: Queue,
+        kernel: tuple[Compilation, str],
+        explain: Callable[[Words], None],
+        waits: bool = False,
+    ) -> Report:
+        """`begin`, for a kernel and its name. Nothing can be allocated while PyTorch captures a
+        graph, so the first launch on another library's stream sets aside the words for one."""
+        if not queue.is_adopted:
+            return self.begin(queue, kernel, explain, waits)
+        compilation = kernel[0]
+        if compilation not in self._set_aside:
+            self._set_aside[compilation] = self.zeros(), self.zeros()
+        if not queue.is_capturing():
+            return self.begin(queue, kernel, explain, waits)
+        words, zeros = self._set_aside[compilation]
+        if any(parameter.reference == STAMP for parameter in compilation.plan.parameters):
+            with queue.submitting([], zeros) as stream:
+                self.unstamp(words, zeros, stream)
+        return self.begin(queue, id(words), explain, words=words)
+
+    def unstamp(self, words: Address, zeros: Address, stream: Any) -> None:
+        """A graph's stamp is the same at each replay, so one that failed must not leave it."""
+        failed = words._replace(offset=Word.FAILED * _WORD)
+        self._context.driver.copy(failed, zeros, _WORD, stream)
 
     def begin(
         self,
@@ -68,12 +101,13 @@ class Reports:
         A graph gives its own `words`, from `zeros`, and a `kernel` that is unlike any other's.
         """
         thread = threading.get_ident() if waits else None
-        key = queue, kernel, thread
+        stays = words is not None and queue.is_capturing()
+        key = kernel if stays else (queue, kernel, thread)
         while True:
             with self._context.lock:
                 if key not in self.unread and (words or self._spare):
                     self.unread[key] = Report(words or self._spare.pop(), queue, explain, thread)
-                    self.unread[key].is_graphs = words is not None
+                    self.unread[key].is_graphs, self.unread[key].stays = words is not None, stays
                 if report := self.unread.get(key):
                     report.begun += 1
                     return report
@@ -110,7 +144,8 @@ class Reports:
             with self._context.lock:
                 if self.unread.get(key) is not report or not (failed or report.begun == done):
                     continue  # another thread has had it, or later launches may yet write to it
-                del self.unread[key]
+                if not report.stays:
+                    del self.unread[key]
             if not failed:
                 if not report.is_graphs:
                     self._spare.append(report.words)
@@ -119,6 +154,8 @@ class Reports:
             (self._context if report.is_graphs else report.queue).drain()
             (words,) = self._read([report])
             if report.is_graphs:
+                if not words[Word.CHECK]:  # another report has the same words, and has told of it
+                    continue
                 self._clear(report.words)
             try:
                 report.explain(words)

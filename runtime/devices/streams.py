@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any, Protocol
+
 import numpy as np
 
 from polykern.runtime import devices, recording
 from polykern.runtime.devices import Device
 from polykern.runtime.devices.queues import Mark, Queue
-from polykern.transpiler.errors import DeviceError
+from polykern.transpiler.errors import DeviceError, LaunchError
+
+WHAT_STREAMS_ARE = "`stream` must be a pk.Stream or have `__cuda_stream__`"
 
 
 class Stream:
@@ -40,8 +44,10 @@ class Stream:
         """A new event, which happens when all that is now queued here has finished."""
         return Event().record(self)
 
-    def wait(self, other: Event | Stream) -> None:
+    def wait(self, other: Event | AnyStream) -> None:
         """Holds back later work until an event happens, or a stream's work so far has finished."""
+        if is_foreign(other):
+            other = as_stream(other, self.device)
         if not isinstance(other, Event | Stream):
             raise DeviceError(f"a stream waits for a pk.Event or a pk.Stream, not {other!r}")
         if isinstance(other, Stream) and other.device is self.device:
@@ -51,8 +57,42 @@ class Stream:
         else:
             other.synchronize()
 
+    def __cuda_stream__(self) -> tuple[int, int]:
+        """The version of this protocol and the vendor's handle, on `cuda` and `hip`."""
+        if not self._device._context.properties.dlpack_device:
+            raise DeviceError(f"a stream on {self._device} is no stream of CUDA's or HIP's")
+        driver: Any = self._device._context.driver
+        return 0, int(driver.handle_of(self._queue.stream))
+
     def __repr__(self) -> str:
         return f"<polykern stream on {self._device}, priority {self._priority}>"
+
+
+class AnyStream(Protocol):
+    """A `Stream`, or one of PyTorch's, CuPy's or another library's."""
+
+    def __cuda_stream__(self) -> tuple[int, int]: ...
+
+
+def is_foreign(stream: object) -> bool:
+    return not isinstance(stream, Stream | type) and hasattr(stream, "__cuda_stream__")
+
+
+def as_stream(stream: Any, device: Device) -> Stream:
+    """Another library's does not say where it is, so it is taken to be on this device."""
+    if isinstance(stream, Stream):
+        return stream
+    if not device._context.properties.dlpack_device:
+        raise LaunchError(
+            f"`stream` is one of CUDA's or HIP's, but this work is on {device}: "
+            "pass arrays that are on the stream's GPU, or name that with `device=`"
+        )
+    from polykern.runtime.memory.interop import lenders  # `import polykern` does without
+
+    adopted = object.__new__(Stream)
+    adopted._device, adopted._priority = device, 0
+    adopted._queue = lenders.of_stream(device._context, stream)
+    return adopted
 
 
 class Event:
@@ -64,7 +104,9 @@ class Event:
     def record(self, stream: Stream | str | Device | None = None) -> Event:
         """Moves the event to the end of a stream, or of a device's default one. Returns it."""
         recording.refuse("an event", "record it before or after a replay, whose steps run in order")
-        queue = stream._queue if isinstance(stream, Stream) else _default_queue(stream)
+        return self._record(stream._queue if isinstance(stream, Stream) else _default_queue(stream))
+
+    def _record(self, queue: Queue) -> Event:
         queue.context.check_usable()
         with queue.context.lock:
             queue.advance()  # so that `pk.synchronize` waits for the event too

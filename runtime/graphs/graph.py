@@ -10,7 +10,13 @@ from typing import Any, NoReturn
 
 from polykern.runtime import devices, recording
 from polykern.runtime.devices import Device
-from polykern.runtime.devices.streams import Stream
+from polykern.runtime.devices.streams import (
+    WHAT_STREAMS_ARE,
+    AnyStream,
+    Stream,
+    as_stream,
+    is_foreign,
+)
 from polykern.runtime.graphs import in_launcher, on_queue
 from polykern.runtime.launch.arguments import describe
 from polykern.runtime.launch.preparing import Launch
@@ -36,19 +42,18 @@ class Graph:
     def device(self) -> Device:
         return self._device or _unfinished(None)
 
-    def replay(self, stream: Stream | None = None) -> None:
+    def replay(self, stream: AnyStream | None = None) -> None:
         """Runs the recorded work in order, on the same memory and with the same scalars.
 
         Like a launch, it may return before a GPU has finished.
         """
-        if stream is not None:
-            self._check(stream)
+        own = None if stream is None else self._checked(stream)
         if OPEN and self._device and (recorded := recording.current()):
             for step in self._steps:
                 recorded.add(step)
             return
         for part in self._parts:
-            part(stream)
+            part(own)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a pk.Graph is bound to this process's memory: capture it where it runs")
@@ -59,11 +64,13 @@ class Graph:
         count = len(self._steps)
         return f"<polykern graph of {count} step{'s' * (count != 1)} on {self._device}>"
 
-    def _check(self, stream: object) -> None:
-        if not isinstance(stream, Stream):
-            raise LaunchError(f"`stream` must be a pk.Stream, not {describe(stream)}")
+    def _checked(self, given: object) -> Stream:
+        if not (isinstance(given, Stream) or is_foreign(given)):
+            raise LaunchError(f"{WHAT_STREAMS_ARE}, not {describe(given)}")
+        stream = as_stream(given, self.device)
         if stream.device is not self.device:
             raise LaunchError(f"`stream` is on {stream.device}, but the graph is on {self.device}")
+        return stream
 
 
 @contextlib.contextmanager

@@ -12,17 +12,15 @@ from typing import Any
 
 from polykern.runtime.devices import Device
 from polykern.runtime.devices.contract import Address
-from polykern.runtime.devices.queues import Access
+from polykern.runtime.devices.queues import Access, home_of
 from polykern.runtime.devices.streams import Stream
 from polykern.runtime.launch.preparing import Launch
 from polykern.runtime.memory import copies, transfers
 from polykern.runtime.memory.copies import Clear, Copy
 from polykern.runtime.memory.storage import View
-from polykern.transpiler.checks import STAMP, Word
+from polykern.transpiler.checks import STAMP
 
 Work = Callable[[Any], None]  # queues something on a driver's stream
-
-_WORD = 4  # bytes
 
 
 def fits(step: Launch | Copy | Clear, device: Device) -> bool:
@@ -58,13 +56,14 @@ class _Batch:
             else:
                 self._add_copy(step)
         self._accesses = list(dict.fromkeys(self._accesses))
+        self._borrowed = [usage for usage, *_ in self._accesses if usage.owner is not None]
         work: Work = functools.partial(_call_all, self._calls)
         capture = getattr(context.driver, "capture", None)
         self._work = capture(work) if capture else work
 
     def __call__(self, stream: Stream | None) -> None:
         reports, begun = self._context.reports, []
-        queue = stream._queue if stream else self._context.queue
+        queue = stream._queue if stream else home_of(self._borrowed, self._context)
         try:
             for words, explain in self._reports.values():
                 begun.append(reports.begin(queue, id(words), explain, words=words))
@@ -83,8 +82,8 @@ class _Batch:
                 self._reports[kernel] = self._context.reports.zeros(), launch.explainer()
             words, _ = self._reports[kernel]
             if any(parameter.reference == STAMP for parameter in launch.plan.parameters):
-                # Its stamp is the same at each replay, so one that failed must not leave it there.
-                self._copy(Address(words.buffer, Word.FAILED * _WORD), self._zeros, _WORD)
+                unstamp = self._context.reports.unstamp
+                self._calls.append(functools.partial(unstamp, words, self._zeros))
         self._accesses += queuing.accesses(launch, queuing.views)
         for piece in queuing.pieces(launch, queuing.views, words):
             self._calls.append(functools.partial(program.launch, *piece))
@@ -94,10 +93,8 @@ class _Batch:
         assert isinstance(target, View) and isinstance(source, View)
         size = target.size * target.itemsize
         self._accesses += target._access(written=True), source._access(written=False)
-        self._copy(transfers.address(target), transfers.address(source), size)
-
-    def _copy(self, target: Address, source: Address, size: int) -> None:
-        self._calls.append(functools.partial(self._context.driver.copy, target, source, size))
+        ends = transfers.address(target), transfers.address(source)
+        self._calls.append(functools.partial(self._context.driver.copy, *ends, size))
 
     @functools.cached_property
     def _zeros(self) -> Address:

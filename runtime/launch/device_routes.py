@@ -14,9 +14,11 @@ import numpy as np
 
 from polykern.runtime.devices.contract import Address, Dimensions, preferences
 from polykern.runtime.devices.reports import next_stamp
+from polykern.runtime.devices.streams import as_stream
 from polykern.runtime.launch.geometry import MAX_ITEMS
+from polykern.runtime.launch.lent_arrays import LentArrays, Span
 from polykern.runtime.launch.rechecks import Registers, rechecks
-from polykern.runtime.launch.routes import Held, NoFastPath, Op, Recorder
+from polykern.runtime.launch.routes import Held, Lent, NoFastPath, Op, Recorder
 from polykern.runtime.memory import overlaps
 from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import Axes, Window
@@ -115,13 +117,15 @@ class _Placement(NamedTuple):
     groups: Dimensions
     group_size: Dimensions
     arguments: Registers  # but for numbers and pointers
-    used: list[tuple[int, int, int, bool]]  # each array's register and bytes; if it is written
+    used: list[Span]  # polykern's arrays
+    lent: list[Span]  # other libraries', whose registers have their addresses
 
 
 class _Recorder(Recorder):
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self.views: dict[Reference, tuple[int, View]] = {}
+        self.lent: dict[Reference, tuple[Lent, View]] = {}
 
     def register_of(self, reference: Reference) -> int:
         return self._passed(reference)
@@ -135,18 +139,24 @@ class _Recorder(Recorder):
         self._dtype(self._fetch(Op.ATTRIBUTE, register, "_dtype"), value.dtype)
         self.views[reference] = register, value
 
-    def _described(self, register: int, reference: Reference, value: Any) -> None:
-        raise NoFastPath
+    def _lent(self, lent: Lent, reference: Reference, value: Any) -> None:
+        if not isinstance(value, View) or _form(value._window, value.itemsize).compiled_for is None:
+            raise NoFastPath
+        self.lent[reference] = lent, value
 
     def _part(self, reference: Reference, part: str, axis: int) -> Any:
-        register, view = self.views[reference]
-        window = self._fetch(Op.ATTRIBUTE, register, "_window")
-        length: Any = Held(self._item_of(window, "shape", axis))
+        if reference in self.lent:
+            (_, _, shape, strides, unit), view = self.lent[reference]
+        else:
+            (register, view), unit = self.views[reference], 1
+            window = self._fetch(Op.ATTRIBUTE, register, "_window")
+            shape, strides = (self._fetch(Op.ATTRIBUTE, window, n) for n in ("shape", "strides"))
+        length: Any = Held(self._fetch(Op.ITEM, shape, axis))
         if part == "shape":
             return length
-        stride: Any = Held(self._item_of(window, "strides", axis))
+        stride: Any = Held(self._fetch(Op.ITEM, strides, axis))
         is_stepped = Applied("min", (Applied("add", (length, -1)), 1))
-        return Applied("mul", (Applied("floor_div", (stride, view.itemsize)), is_stepped))
+        return Applied("mul", (Applied("floor_div", (stride, view.itemsize // unit)), is_stepped))
 
     def _test(self, condition: Condition, holds: bool) -> None:
         self._step(Op.TEST, 0, holds, condition)
@@ -180,6 +190,10 @@ class _Route:
         ]
         self._recheck = rechecks(recorder.steps)
         self._sizes = sizes
+        read = {
+            **recorder.views,
+            **{name: (lent.address, view) for name, (lent, view) in recorder.lent.items()},
+        }
         self._arrays = [
             (
                 register,
@@ -187,10 +201,12 @@ class _Route:
                 _form(view._window, view.itemsize).compiled_for,
                 name in launch.written if name in launch.arrays else None,
             )
-            for name, (register, view) in recorder.views.items()
+            for name, (register, view) in read.items()
         ]
+        self._lent = [lent for lent, _ in recorder.lent.values()]
+        self._loans = LentArrays(launch, recorder.lent) if recorder.lent else None
         self._views = [register for register, _ in recorder.views.values()]
-        self._used = {name: recorder.views[name][0] for name in launch.arrays}
+        self._used = {name: read[name][0] for name in launch.arrays}
         self._written = launch.written
         self._kernel = launch.compilation, launch.call.function.__name__
         self._explain = launch.explainer()
@@ -199,13 +215,15 @@ class _Route:
 
         # The grid's values are filled in first, and then these.
         self._numbers, self._pointers, self._parts = [], [], []
-        arrays = list(recorder.views)
+        arrays = list(read)
         for k, (parameter, source) in enumerate(zip(parameters, sources, strict=True)):
             name, part = parameter.reference, parameter.part
             if name is None or source is None:
                 continue
             if part == "value":
                 self._numbers.append((k, *_converters(parameter), source))
+            elif part == "pointer" and self._loans and name in recorder.lent:
+                self._loans.places[recorder.lent[name][0].address] = k
             elif part == "pointer":
                 self._pointers.append((k, source, launch.takes_offset(name)))
             else:
@@ -224,13 +242,17 @@ class _Route:
             if view._memory.device is not self._device:
                 return False
             sizes.append(view._window)
+        for _, _, shape, strides, _ in self._lent:
+            sizes.append((values[shape], values[strides]))
         key = tuple(sizes)
         placement = self._placements.get(key) or self._place(key)
         if placement is None:
             return False
 
-        groups, group_size, arguments, used = placement
-        accesses, own_memories = [], set()
+        groups, group_size, arguments, used, lent = placement
+        accesses, own_memories, queue = [], set(), None
+        if (stream := kwargs.get("stream")) is not None:
+            queue = as_stream(stream, self._device)._queue
         for register, start, end, written in used:
             view = values[register]
             if written and not view._writable:
@@ -239,38 +261,48 @@ class _Route:
             accesses.append((usage, start, end, written))
             if usage.owner is None:
                 own_memories.add(view._memory)
-        apart = len(own_memories) == len(used)
-        if not ((self._disjoint and not self._joined) if apart else self._share_alike(values)):
-            return False
-
+            else:
+                queue = queue or usage.home()
         arguments = arguments.copy()
+        if lent:
+            assert self._loans
+            if not (queue := self._loans.pass_on(values, lent, used, arguments, accesses, queue)):
+                return False
+        elif len(own_memories) == len(used):
+            if self._joined or not self._disjoint:
+                return False
+        elif not self._share_alike(values):
+            return False
+        for register, _, _, written in used:
+            if written:
+                values[register]._memory.note_write()
+
         for k, make, plain, register in self._numbers:
             arguments[k] = make(plain(values[register]))
         for k, register, takes_offset in self._pointers:
             view = values[register]
             offset = 0 if takes_offset else view._window.offset
             arguments[k] = tuple.__new__(Address, (view._memory.buffer, offset))
-        stream = kwargs.get("stream")
-        queue = stream._queue if stream else self._context.queue
+        queue = queue or self._context.queue
         if self._fault is None:
             queue.launch(self._program, arguments, groups, group_size, accesses)
         else:
             if self._stamp is not None:
                 arguments[self._stamp] = next_stamp()
-            report = self._context.reports.begin(queue, self._kernel, self._explain)
+            report = self._context.reports.begin_launch(queue, self._kernel, self._explain)
             try:
                 arguments[self._fault] = report.words
                 queue.launch(self._program, arguments, groups, group_size, accesses)
             finally:
                 self._context.reports.end(report)
-        for register, _, _, written in used:
-            if written:
-                values[register]._memory.note_write()
         return True
 
     def _place(self, key: tuple[Any, ...]) -> _Placement | None:
         """Of a range, and then each array's window. None if they need another compilation."""
-        axes, windows = key[: len(self._sizes)], key[len(self._sizes) :]
+        axes, windows = key[: len(self._sizes)], list(key[len(self._sizes) :])
+        for k, each in enumerate(self._lent, len(self._views)):
+            shape, strides = windows[k]
+            windows[k] = Window(0, tuple(shape), tuple(n * each.stride_bytes for n in strides))
         forms, used, has_offsets = [], [], False
         for window, array in zip(windows, self._arrays, strict=True):
             register, itemsize, compiled_for, written = array
@@ -289,7 +321,9 @@ class _Route:
         groups, group_size, arguments = grid[0], grid[1], grid[2].copy()
         for k, convert, position, part, axis in self._parts:
             arguments[k] = convert(forms[position][part][axis])  # type: ignore[index]
-        return _kept(self._placements, key, _Placement(groups, group_size, arguments, used))
+        own = sum(register in self._views for register, *_ in used)  # which come first
+        placement = _Placement(groups, group_size, arguments, used[:own], used[own:])
+        return _kept(self._placements, key, placement)
 
     def _share_alike(self, values: Registers) -> bool:
         """Whether these arrays share memory as those did that the kernel was compiled for."""

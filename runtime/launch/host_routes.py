@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from polykern.runtime.launch.geometry import MAX_ITEMS
-from polykern.runtime.launch.routes import Held, Instruction, NoFastPath, Op, Recorder
+from polykern.runtime.launch.routes import Held, Instruction, Lent, NoFastPath, Op, Recorder
 from polykern.runtime.launch.scalars import data_of
 from polykern.runtime.memory import file_maps, overlaps
 from polykern.runtime.memory.storage import HostArray, View
@@ -106,9 +106,16 @@ class _Recorder(Recorder):
             register, value = self._fetch(Op.ATTRIBUTE, register, "_host"), value._host
         self._step(Op.TYPE, register, type(value))
         self._dtype(self._fetch(Op.ATTRIBUTE, register, "dtype"), value.dtype)
-        self._described(register, reference, np.asarray(value))
+        self._step(Op.BUFFER, register)
+        self._laid_out(register, reference, np.asarray(value))
 
-    def _described(self, register: int, reference: Reference, array: Any) -> None:
+    def _lent(self, lent: Lent, reference: Reference, value: Any) -> None:
+        if lent.stride_bytes != value.itemsize:
+            raise NoFastPath
+        self._step(Op.LENT, lent.address, lent.shape, lent.strides, value.itemsize)
+        self._laid_out(lent.address, reference, value)
+
+    def _laid_out(self, register: int, reference: Reference, array: HostArray) -> None:
         if not (array.size and overlaps.is_native(array)):
             raise NoFastPath
         self.elements[reference] = register

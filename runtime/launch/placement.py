@@ -8,7 +8,7 @@ from typing import Any
 from polykern.runtime import devices
 from polykern.runtime.compile.manifest import Lookups, Manifest
 from polykern.runtime.devices import Device
-from polykern.runtime.devices.streams import Stream
+from polykern.runtime.devices.streams import WHAT_STREAMS_ARE, AnyStream, Stream, is_foreign
 from polykern.runtime.launch.arguments import describe
 from polykern.runtime.memory.storage import View
 from polykern.transpiler.errors import LaunchError
@@ -24,11 +24,11 @@ class Placement:
         self._lookups = lookups
         self._claims: dict[Device, object] = {}  # the first thing that is on each device
         self._add(arrays)
-        self.stream: Stream | None = keywords.get("stream")
+        self.stream: AnyStream | None = keywords.get("stream")
         if isinstance(self.stream, Stream):
             self._claims.setdefault(self.stream.device, "stream")
-        elif self.stream is not None:
-            raise LaunchError(f"`stream` must be a pk.Stream, not {describe(self.stream)}")
+        elif not (self.stream is None or is_foreign(self.stream)):
+            raise LaunchError(f"{WHAT_STREAMS_ARE}, not {describe(self.stream)}")
         if keywords.get("device") is not None:
             self._claims.setdefault(devices.device(keywords["device"]), "device")
 

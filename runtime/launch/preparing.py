@@ -24,6 +24,8 @@ from polykern.runtime import faults, recording
 from polykern.runtime.compile import capabilities, compilations
 from polykern.runtime.compile.compilations import Compilation, Request
 from polykern.runtime.compile.manifest import Lookups
+from polykern.runtime.devices.queues import Queue, home_of
+from polykern.runtime.devices.streams import Stream, as_stream
 from polykern.runtime.launch import scalars
 from polykern.runtime.launch.arguments import as_array
 from polykern.runtime.launch.call import Call
@@ -44,7 +46,6 @@ from polykern.transpiler.specialisation import Reference
 
 if TYPE_CHECKING:
     from polykern.runtime.devices import Device
-    from polykern.runtime.devices.streams import Stream
     from polykern.runtime.launch.queuing import Queuing
 
 Arrays = Mapping[Reference, overlaps.Array]
@@ -74,7 +75,16 @@ class Launch(NamedTuple):
 
     @property
     def stream(self) -> Stream | None:
-        return self.request.placement.stream
+        given = self.request.placement.stream
+        return None if given is None else as_stream(given, self.device)
+
+    @property
+    def queue(self) -> Queue:
+        """Its stream's, or the current one of a library that owns an array, or the default."""
+        if stream := self.stream:
+            return stream._queue
+        views = (array for array in self.arrays.values() if isinstance(array, View))
+        return home_of((view._memory.usage for view in views), self.device._context)
 
     @property
     def plan(self) -> LaunchPlan:
@@ -204,6 +214,8 @@ def _prepared(
     call: Call, variant: _Variant, scratch: Arrays, failed: tuple[Condition, ...]
 ) -> Launch:
     lookups, device = variant.request.lookups, variant.compilation.device
+    if (stream := variant.request.placement.stream) is not None:
+        as_stream(stream, device)  # which raises for a device that cannot have it
     extent = call.geometry.extent(call.function.__name__, variant.compilation.plan)
     facts = _Facts(lookups, variant.compilation.plan, extent, {}, {})
     facts.compute()

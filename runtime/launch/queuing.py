@@ -75,10 +75,11 @@ class Queuing(NamedTuple):
 
     def run(self, launch: Launch) -> Callable[[], None] | None:
         """Queues a loaded launch. One that has waited gives what raises any fault."""
-        queue = launch.stream._queue if launch.stream else launch.device._context.queue
+        queue = launch.queue
         if not self.waits(launch):
             self._enqueue(launch, self.views, queue, waits=False)
             return None
+        queue.refuse_capture("a launch prints, takes NumPy's arrays or checks everything")
         with stdout_order.in_order() if launch.plan.prints else contextlib.nullcontext():
             self._run_to_end(launch, queue)
         return queue.raise_faults
@@ -103,7 +104,7 @@ class Queuing(NamedTuple):
         if not launch.plan.checks:
             return self._submit(launch, views, queue, None)
         reports, kernel = queue.context.reports, (launch.compilation, launch.call.function.__name__)
-        report = reports.begin(queue, kernel, launch.explainer(), waits)
+        report = reports.begin_launch(queue, kernel, launch.explainer(), waits)
         try:
             return self._submit(launch, views, queue, report)
         finally:

@@ -69,7 +69,9 @@ class Op(enum.IntEnum):
     LARGE = enum.auto()  # reads an integer that only uint64 holds
     REAL = enum.auto()  # reads a float between a and b, or if c, one that is not finite
     TRUTH = enum.auto()  # reads bool(source)
-    ARRAY = enum.auto()  # reads a buffer or a description: a axes, layout b, wide if c
+    BUFFER = enum.auto()  # reads an array by the buffer protocol
+    LENT = enum.auto()  # reads one at the address source: shape a, strides b, item size c
+    ARRAY = enum.auto()  # the array has a axes and layout b, is wide if c, and is not empty
     ALIGNED = enum.auto()  # the array starts at a multiple of a
     USE = enum.auto()  # the array's elements are used, and if a, written
     EXTENT = enum.auto()  # the next axis is source / a; source becomes source * b work-items
@@ -94,6 +96,16 @@ class Held(NamedTuple):
     """In a term, the number that a register has."""
 
     register: int
+
+
+class Lent(NamedTuple):
+    """The registers for another library's array."""
+
+    array: int
+    address: int
+    shape: int
+    strides: int
+    stride_bytes: int  # in their unit; this is no register
 
 
 class NoFastPath(Exception):
@@ -190,30 +202,34 @@ class Recorder(abc.ABC):
     def _array(self, register: int, reference: Reference, value: Any) -> None: ...
 
     @abc.abstractmethod
-    def _described(self, register: int, reference: Reference, value: Any) -> None:
-        """As `_array`, where the register has what `Shortcuts.describe` gives."""
+    def _lent(self, lent: Lent, reference: Reference, value: Any) -> None: ...
 
     def _foreign_array(self, register: int, reference: Reference, value: Any) -> None:
         """`value` is polykern's array over the same memory."""
         array = self._launch.call.arguments.foreign[reference]
-        if (shortcuts := borrowing.shortcuts(array)) is None:
+        shortcuts = borrowing.shortcuts(array)
+        if shortcuts is None or not shortcuts.hold_for(array):
             raise NoFastPath
-        describe, is_watched, note_write = shortcuts
-        if not describe(array) or (is_watched and is_watched(None)):
-            raise NoFastPath
+
+        def got(getter: Any) -> int:
+            return self._fetch(
+                Op.ATTRIBUTE if isinstance(getter, str) else Op.CALL, register, getter
+            )
+
         self._step(Op.TYPE, register, type(array))
-        if is_watched:
-            self._step(Op.IS, self._fetch(Op.CALL, _ARGS, is_watched), False)
-        dtype, kind = self._fetch(Op.ATTRIBUTE, register, "dtype"), array.dtype
-        if isinstance(kind, np.dtype):
-            self._dtype(dtype, kind)
+        for test in shortcuts.launch_tests:
+            self._step(Op.IS, self._fetch(Op.CALL, _ARGS, test), False)
+        if isinstance(array.dtype, np.dtype):
+            self._dtype(got("dtype"), array.dtype)
         else:
-            self._step(Op.IS, dtype, kind)
-        described = self._push(Op.CALL, register, describe)
-        self._step(Op.TYPE, described, tuple)
-        self._described(described, reference, value)
-        if note_write and reference in self._launch.written:
-            self._push(Op.CALL, register, note_write)
+            self._step(Op.IS, got("dtype"), array.dtype)
+        for getter, expected in shortcuts.tests.items():
+            self._step(Op.SAME, got(getter), expected)
+        self._step(Op.INTEGER, address := got(shortcuts.address), 1, _INT64 - 1)
+        layout = got("shape"), got(shortcuts.strides), shortcuts.stride_bytes
+        self._lent(Lent(register, address, *layout), reference, value)
+        if shortcuts.note_write and reference in self._launch.written:
+            got(shortcuts.note_write)
 
     @abc.abstractmethod
     def _part(self, reference: Reference, part: str, axis: int) -> Any:
@@ -315,6 +331,8 @@ class Recorder(abc.ABC):
                 if isinstance(value, Stream):
                     self._step(Op.TYPE, register, type(value))
                     self._step(Op.IS, self._fetch(Op.ATTRIBUTE, register, "_device"), value.device)
+                elif name == "stream" and value is not None:
+                    self._step(Op.TYPE, register, type(value))
                 elif _is_plain(value) or name == "device":
                     self._step(Op.SAME, register, value)
                 else:

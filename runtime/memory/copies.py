@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polykern.runtime import recording
-from polykern.runtime.devices.queues import Queue
-from polykern.runtime.devices.streams import Stream
+from polykern.runtime.devices.queues import Queue, home_of
+from polykern.runtime.devices.streams import WHAT_STREAMS_ARE, Stream, as_stream, is_foreign
 from polykern.runtime.launch.arguments import as_array, describe
 from polykern.runtime.launch.scalars import data_of, same_dtype
 from polykern.runtime.memory import file_maps, overlaps, pinned, transfers
@@ -41,7 +41,7 @@ class Clear(NamedTuple):
         clear(self.target, is_new=False)
 
 
-def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
+def copy(dst: Any, src: Any, stream: Any = None) -> None:
     """Copies `src` into `dst`, which has the same shape and dtype. They may overlap.
 
     With a `stream`, a copy within its device, or between that and its pinned memory, may return
@@ -57,8 +57,10 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
     if problem := overlaps.write_problem(target):
         raise ArrayError(f"`dst` is {problem}")
     homes = [array.device for array in (target, source) if isinstance(array, View)]
+    if is_foreign(stream):
+        stream = as_stream(stream, homes[0]) if homes else None
     if stream is not None and not isinstance(stream, Stream):
-        raise ArrayError(f"`stream` must be a pk.Stream, not {describe(stream)}")
+        raise ArrayError(f"{WHAT_STREAMS_ARE}, not {describe(stream)}")
     if stream and homes and stream.device not in homes:
         raise ArrayError(f"`stream` is on {stream.device}, but the copy uses {homes[0]}")
     if not target.size:
@@ -136,6 +138,7 @@ def _upload(target: View, source: HostArray, stream: Stream | None) -> None:
     target, source = target._through(target._window.transposed(order)), source.transpose(order)
     packed = target if _is_packed(target) else _like(target)
     queue = _queue(target, stream)
+    queue.refuse_capture("a copy reads the host's memory")
     found = pinned.access(source, written=False)
     if stream and found and found[0] is queue.context and _is_packed(source):
         transfers.upload(queue, packed, spanned(source)[0], [found[1]])
@@ -154,6 +157,7 @@ def _download(target: HostArray, source: View, stream: Stream | None) -> None:
         source, scattered = _like(source), source
         _copy_strided(source, scattered, stream)
     queue = _queue(source, stream)
+    queue.refuse_capture("a copy writes the host's memory")
     found = pinned.access(target, written=True)
     if stream and found and found[0] is queue.context and _is_packed(target):
         transfers.download(queue, spanned(target)[0], source, [found[1]])
@@ -175,7 +179,9 @@ def _within_device(target: View, source: View, stream: Stream | None) -> None:
     if not (_is_packed(target) and _is_packed(source)):
         _copy_strided(target, source, stream)
     elif not (recorded := recording.current()):
-        transfers.copy(_queue(target, stream), target, source)
+        usages = target._memory.usage, source._memory.usage
+        queue = stream._queue if stream else home_of(usages, target.device._context)
+        transfers.copy(queue, target, source)
     elif (target._window.offset | source._window.offset | target.size * target.itemsize) % 4:
         _copy_strided(target, source, stream)  # Metal would wait, and copy on the host
     else:

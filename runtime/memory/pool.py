@@ -69,7 +69,8 @@ class Pool:
 
     def give(self, block: Block) -> None:
         """Takes no lock and calls no driver, as the collector may call it anywhere."""
-        self._spare.setdefault(block.size, []).append(block)
+        if not block.usage.is_captured:
+            self._spare.setdefault(block.size, []).append(block)
 
     def release(self) -> None:
         """Frees the spare blocks, each once the work that uses it has finished."""

@@ -68,6 +68,7 @@ class Jobs:
         if kind in ("cpu", "cuda", "hip"):
             results += [result for library in LIBRARIES for result in self.results(library)]
         if kind == "cuda":
+            results += self.results("numba")
             with ThreadPoolExecutor(len(SANITIZERS)) as pool:  # so that the slowest starves none
                 results += pool.map(self.sanitized, SANITIZERS)
         return results

@@ -38,7 +38,10 @@ def y():
         ({"groups": 2}, "launch it with `ndrange=`.*not with `groups=`"),
         ({"ndrange": 8, "groups": 2}, "give `ndrange` or `groups`, not both"),
         ({"ndrange": 8, "group_size": 0}, "`group_size` must be at least 1"),
-        ({"ndrange": 8, "stream": 1}, "`stream` must be a pk.Stream, not a value of type int"),
+        (
+            {"ndrange": 8, "stream": 1},
+            "a pk.Stream or have `__cuda_stream__`, not a value of type int",
+        ),
         ({"ndrange": 8, "grid": 1}, r"saxpy\(a, x, y\) has no parameter `grid`; .* ndrange"),
         ({"ndrange": 8, "a": 1.0}, "multiple values for argument 'a'"),
     ],

@@ -9,7 +9,7 @@
 enum {
     FIXED, ITEM, ATTRIBUTE, GLOBAL,
     IS, ALIAS, SAME, TYPE, LENGTH, LACKS, SETTING,
-    INTEGER, LARGE, REAL, TRUTH, ARRAY, ALIGNED, USE,
+    INTEGER, LARGE, REAL, TRUTH, BUFFER, LENT, ARRAY, ALIGNED, USE,
     EXTENT, PASS,
     NUMBER, PART, APPLY, TEST, CALL,
 };
@@ -106,15 +106,14 @@ static long long magnitude(long long n)
     return n < 0 ? -n : n;
 }
 
-// From an address, a shape, strides that count elements, and an element's size.
-static int read_description(Array* array, PyObject* description)
+// Another library's array, whose strides count elements.
+static int read_lent(Array* array, const Step* step, const Register* registers)
 {
-    PyObject *shape = PyTuple_GetItem(description, 1), *strides = PyTuple_GetItem(description, 2);
-    const Py_ssize_t itemsize = PyLong_AsSsize_t(PyTuple_GetItem(description, 3));
-    const int rank = PyTuple_Size(shape);
-    if (rank > MAX_RANK) return 0;
-    array->view = (Py_buffer){PyLong_AsVoidPtr(PyTuple_GetItem(description, 0)), .len = itemsize,
-                              itemsize, .ndim = rank, .shape = array->shape, array->strides};
+    PyObject *shape = registers[step->a.integer].object, *strides = registers[step->b.integer].object;
+    const Py_ssize_t itemsize = step->c.integer, rank = PyTuple_Size(shape);
+    if (rank > MAX_RANK || PyTuple_Size(strides) != rank) return 0;
+    array->view = (Py_buffer){(void*)registers[step->source].integer, .len = itemsize, itemsize,
+                              .ndim = rank, .shape = array->shape, array->strides};
     for (int axis = 0; axis < rank; ++axis) {
         array->view.len *= array->shape[axis] = PyLong_AsSsize_t(PyTuple_GetItem(shape, axis));
         array->strides[axis] = itemsize * PyLong_AsSsize_t(PyTuple_GetItem(strides, axis));
@@ -331,15 +330,14 @@ static int take(const Step* step, const Route* route, State* state)
     case TRUTH:
         source->real = source->integer = PyObject_IsTrue(object);
         return source->integer >= 0;
-    case ARRAY:
+    case BUFFER:
         source->array = &state->arrays[state->array_count];
-        if (PyType_GetFlags(type_of(object)) & Py_TPFLAGS_TUPLE_SUBCLASS) {
-            if (!read_description(source->array, object)) return 0;
-        } else if (PyObject_GetBuffer(object, &source->array->view, PyBUF_STRIDES)) {
-            return 0;
-        }
-        ++state->array_count;
-        return read_array(source->array, step, route->narrow_span);
+        if (PyObject_GetBuffer(object, &source->array->view, PyBUF_STRIDES)) return 0;
+        return ++state->array_count;
+    case LENT:
+        source->array = &state->arrays[state->array_count];
+        return read_lent(source->array, step, state->registers) && ++state->array_count;
+    case ARRAY: return read_array(source->array, step, route->narrow_span);
     case ALIGNED: return !((intptr_t)source->array->view.buf & (a.integer - 1));
     case USE:
         source->array->used = 1;

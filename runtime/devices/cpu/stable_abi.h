@@ -50,7 +50,6 @@ double PyFloat_AsDouble(PyObject*);
 long long PyLong_AsLongLongAndOverflow(PyObject*, int* overflow);
 Py_ssize_t PyLong_AsSsize_t(PyObject*);
 unsigned long long PyLong_AsUnsignedLongLong(PyObject*);
-void* PyLong_AsVoidPtr(PyObject*);
 PyObject* PyLong_FromLong(long);
 PyObject* PyNumber_Index(PyObject*);
 PyObject* PyObject_CallFunctionObjArgs(PyObject* function, ...);

@@ -36,10 +36,14 @@ class Borrowed(Usage):
     def __init__(self, context: Context, library: Owner, capsule: object) -> None:
         super().__init__(owner=(library.array, capsule))
         self._context, self._library = context, library
+        self.find_stream = library.stream_finder()
+
+    def home(self) -> Queue | None:
+        return lenders.adopted(self._context, *self.find_stream()) if self.find_stream else None
 
     def current_lender(self) -> Queue | None:
-        if self._library.immutable:
-            return None
+        if self.find_stream or self._library.immutable:
+            return self.home()
         if (handle := self._library.current_stream()) is None:
             return lenders.Untold(self._context, self._library.array)
         return lenders.adopted(self._context, handle)

@@ -98,9 +98,8 @@ def _lend(view: View, handle: int) -> None:
     with context.lock:
         with context.queue.submitting([view._access(written=True)]):
             pass  # the default queue now follows all work on the array
-        consumer = lenders.adopted(context, handle)
+        keeper = owners.current_streams(index).get(handle) if handle > PER_THREAD else None
+        consumer = lenders.adopted(context, handle, keeper)
         consumer.wait(context.queue.mark())
-        if handle > PER_THREAD:
-            consumer.keeper = consumer.keeper or owners.current_streams(index).get(handle)
-        if consumer.keeper or handle == DEFAULT:
+        if (consumer.keepers and handle > PER_THREAD) or handle == DEFAULT:
             usage.lender = consumer

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,13 +13,27 @@ from polykern.transpiler.errors import LaunchError
 UNORDERED = -1  # as DLPack's stream
 
 
-class Shortcuts(NamedTuple):
-    """How a warm launch reads arrays of one type, dtype and device, with no protocol."""
+Getter = str | Callable[[Any], Any]  # the name of an array's attribute, or a function of the array
+# Gives the handle of the thread's current stream, and any object that the stream dies with.
+StreamFinder = Callable[[], tuple[int, object]]
 
-    # The address, the shape, the strides and the bytes in their unit; or None, to decline.
-    describe: Callable[[Any], tuple[Any, ...] | None]
-    is_watched: Callable[[object], bool] | None = None  # is asked once for each launch
+
+class Shortcuts(NamedTuple):
+    """How a warm launch reads arrays of one type and dtype, with no protocol."""
+
+    address: Getter
+    strides: Getter
+    stride_bytes: int  # in their unit
+    # What must hold for an array to be like this one, and what must hold for the whole launch.
+    tests: dict[Getter, object]
+    launch_tests: tuple[Callable[[object], bool], ...] = ()  # each gives False
     note_write: Callable[[Any], None] | None = None
+
+    def hold_for(self, array: object) -> bool:
+        return not any(test(None) for test in self.launch_tests) and all(
+            (getattr(array, get) if isinstance(get, str) else get(array)) == expected
+            for get, expected in self.tests.items()
+        )
 
 
 class Owner:
@@ -38,6 +53,11 @@ class Owner:
     def capsule(self, on_host: bool) -> object:
         return dlpack.request(self.array, None if on_host else UNORDERED)
 
+    def stream_finder(self) -> StreamFinder | None:
+        """Only for a library that reuses memory in the order of its streams. Work on its current
+        stream then needs no event, and need not keep the array alive."""
+        return None
+
     def current_stream(self) -> int | None:
         """The handle of the stream where it queues work on the array, if it tells."""
         stream: int | None = getattr(self.array, "__cuda_array_interface__", {}).get("stream")
@@ -48,9 +68,14 @@ class Owner:
 
 
 class _CuPy(Owner):
-    def current_stream(self) -> int:
+    def shortcuts(self) -> Shortcuts:
+        address, index = map(operator.attrgetter, ("data.ptr", "data.device_id"))
+        return Shortcuts(address, "strides", 1, {index: index(self.array)})
+
+    def stream_finder(self) -> StreamFinder:
         # Its interface gives the stream of the current device, which may not be the array's.
-        return int(sys.modules["cupy"].cuda.get_current_stream(self.array.device.id).ptr)
+        current, index = sys.modules["cupy"].cuda.get_current_stream, self.array.device.id
+        return lambda: ((stream := current(index)).ptr, stream)
 
 
 class _PyTorch(Owner):
@@ -59,16 +84,29 @@ class _PyTorch(Owner):
             raise BufferError(objection)
 
     def shortcuts(self) -> Shortcuts:
-        known = tensors.calls(sys.modules["torch"])
-        return Shortcuts(known.describer(self.array), known.is_watched, known.note_write)
+        tensor, kind, known = self.array, type(self.array), tensors.calls(sys.modules["torch"])
+        tests: dict[Getter, object] = {kind.is_neg: False}
+        if tensor.is_cpu:
+            tests["is_cpu"] = True
+        else:
+            tests |= {"is_cuda": True, kind.get_device: tensor.get_device()}
+        if tensor.is_complex():
+            tests[kind.is_conj] = False
+        if not tensor.requires_grad:
+            tests["requires_grad"] = False
+        of_launch = (known.is_watched, known.has_grad)[: 1 + tensor.requires_grad]
+        reading = kind.data_ptr, kind.stride, tensor.itemsize
+        return Shortcuts(*reading, tests, of_launch, known.note_write)
 
     def capsule(self, on_host: bool) -> object:
         torch, tensor = sys.modules["torch"], self.array
         with torch.cuda.device_of(tensor):  # it exports only from the current device
             return dlpack.request(tensor.detach(), None if on_host else UNORDERED)
 
-    def current_stream(self) -> int:
-        return int(sys.modules["torch"].cuda.current_stream(self.array.device).cuda_stream)
+    def stream_finder(self) -> StreamFinder:
+        """As its own compiled kernels do. It never destroys a stream."""
+        current, index = sys.modules["torch"]._C._cuda_getCurrentRawStream, self.array.get_device()
+        return lambda: (current(index), None)
 
     def note_write(self) -> None:
         known = tensors.calls(sys.modules["torch"])

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from polykern.runtime import recording
@@ -89,7 +89,7 @@ class Calls:
     than the calls do."""
 
     def __init__(self, torch: Any) -> None:
-        self._torch, core, forward_ad = torch, torch._C, torch.autograd.forward_ad
+        core, forward_ad = torch._C, torch.autograd.forward_ad
         modes, is_tracing = core._len_torch_dispatch_stack, core._is_tracing
         transforms = core._are_functorch_transforms_active
         function_modes = core._is_torch_function_mode_enabled
@@ -117,28 +117,7 @@ class Calls:
             increment_version((tensor,))
 
         self.is_watched, self.note_write = is_watched, note_write
-
-    def describer(self, model: Any) -> Callable[[Any], tuple[Any, ...] | None]:
-        """For tensors of the model's type and dtype: their address, shape, strides and item size.
-        It gives None for one that is elsewhere than the model, or needs a closer look."""
-        has_grad, itemsize = self._torch.is_grad_enabled, model.itemsize
-        is_complex, index = model.is_complex(), None if model.is_cpu else model.get_device()
-
-        def describe(tensor: Any) -> tuple[Any, ...] | None:
-            if (
-                (
-                    tensor.is_cpu
-                    if index is None
-                    else tensor.is_cuda and tensor.get_device() == index
-                )
-                and not (tensor.requires_grad and has_grad())
-                and not (tensor.is_neg() or (is_complex and tensor.is_conj()))
-                and (address := tensor.data_ptr())
-            ):
-                return address, tensor.shape, tensor.stride(), itemsize
-            return None
-
-        return describe
+        self.has_grad = lambda _: core.is_grad_enabled()
 
 
 calls = functools.cache(Calls)

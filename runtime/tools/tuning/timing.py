@@ -33,9 +33,9 @@ def measure(name: str, choices: Mapping[str, Prepare], device: Device) -> list[T
     def timed(launch: Launch) -> float:
         scratch.reset()
         start, end = Event(), Event()
-        start.record(launch.stream or device)
+        start._record(launch.queue)
         launch.run()
-        return start.elapsed_time(end.record(launch.stream or device)) / 1000
+        return start.elapsed_time(end._record(launch.queue)) / 1000
 
     def attempt(choice: str, step: Callable[[str], object]) -> None:
         try:

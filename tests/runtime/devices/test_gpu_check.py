@@ -155,7 +155,7 @@ def test_a_crash_is_a_failure(monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("device", "expected"),
     [
-        ("cuda:1", ["suite", "cupy", "torch", "jax", "memcheck", "racecheck", "synccheck"]),
+        ("cuda:1", ["suite", "cupy", "torch", "jax", "numba", *jobs.SANITIZERS]),
         ("hip:0", ["suite", "cupy", "torch", "jax"]),
         ("metal:0", ["suite"]),
     ],

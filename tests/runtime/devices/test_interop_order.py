@@ -30,6 +30,8 @@ def device(request, monkeypatch):
     monkeypatch.setattr(devices, "opened", lambda: [chosen, pk.device("cuda-emu:0")])
     monkeypatch.setitem(sys.modules, "cupy", None)  # the real one has no GPU here
     monkeypatch.setitem(sys.modules, "torch", None)  # whether or not another test has imported it
+    monkeypatch.setattr(interop, "LARGE", 2000)
+    monkeypatch.setattr(queues, "MAX_LOAN_BYTES", 4004)
     return chosen
 
 
@@ -63,8 +65,9 @@ def test_order_with_cupy(device, cupy):
 
 
 def test_the_checks_notice_the_wrong_stream(device, cupy, monkeypatch):
-    monkeypatch.setattr(owners._CuPy, "current_stream", lambda self: 0)
-    assert {"launch_waits_for_library", "library_waits_for_launch"} <= failures(device).keys()
+    monkeypatch.setattr(owners._CuPy, "stream_finder", lambda self: lambda: (0, None))
+    wrong = {"launch_waits_for_library", "library_waits_for_launch", "launches_land_in_a_capture"}
+    assert wrong <= failures(device).keys()
 
 
 def test_order_on_the_default_stream(device, cupy):
@@ -79,19 +82,6 @@ def test_a_launch_does_not_hold_back_the_host(cupy):
     our_step(x, 1)
     assert_array_equal(x.elements, VALUES)
     assert_array_equal(cupy.asnumpy(x), stepped(VALUES, 1))
-
-
-def test_a_launch_during_a_capture_is_refused_and_harms_nothing(device, cupy):
-    ours = pk.asarray(VALUES, device=device)
-    with cupy.on_new_stream():
-        x, runtime = cupy.array(VALUES), cupy.driver._runtime
-        runtime.streamBeginCapture(cupy.current.ptr)
-        for use in (lambda: our_step(x, 1), lambda: cupy.from_dlpack(ours)):
-            with pytest.raises(pk.DeviceError, match="is capturing a graph"):
-                use()
-        runtime.streamEndCapture(cupy.current.ptr)
-        our_step(x, 2)
-        assert_array_equal(cupy.asnumpy(x), stepped(VALUES, 2))
 
 
 def test_a_library_that_does_not_tell_its_stream(stranger):
@@ -187,13 +177,16 @@ def test_an_empty_foreign_array(device, cupy):
     assert pk.asarray(cupy.array(VALUES)[:0]).numpy().shape == (0,)
 
 
-def test_a_foreign_array_lives_as_long_as_its_launch(device, cupy):
-    x, out = cupy.array(VALUES), pk.empty(1001, np.int32, device=device)
+@pytest.mark.parametrize("earlier", [0, 1], ids=["first", "warm"])
+def test_a_foreign_array_lives_as_long_as_a_launch_on_another_stream(device, cupy, earlier):
+    out, stream = pk.empty(1001, np.int32, device=device), pk.Stream(device)
+    for _ in range(1 + earlier):
+        step(x := cupy.array(VALUES), out, 1, ndrange=1001, stream=stream)
     alive = weakref.ref(x)
-    step(x, out, 1, ndrange=1001)
     del x
     gc.collect()
     assert alive()
+    stream.synchronize()
     assert_array_equal(out.numpy(), stepped(VALUES, 1))
     gc.collect()
     assert not alive()
@@ -271,9 +264,10 @@ def test_what_other_devices_do_not_export():
 def test_borrowed_temporaries_do_not_pile_up(cupy, monkeypatch, limit, value):
     monkeypatch.setattr(queues, limit, value)
     source, seen = pk.asarray(np.arange(8, dtype=np.int32), device="cuda-emu"), []
+    stream = pk.Stream("cuda-emu")
     for _ in range(10):
         temporary = cupy.array(np.zeros(8, np.int32))
-        step(source, temporary, 1, ndrange=8)
+        step(source, temporary, 1, ndrange=8, stream=stream)
         seen.append(weakref.ref(temporary))
     gc.collect()
     assert sum(each() is not None for each in seen) == 3
