@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,9 +12,9 @@ import numpy as np
 
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.preparing import Launch
-from polykern.runtime.memory import file_maps, pinned
+from polykern.runtime.memory import copies, file_maps, overlaps, pinned
 from polykern.runtime.memory.copies import Clear, Copy
-from polykern.runtime.memory.storage import HostArray, View, address_of
+from polykern.runtime.memory.storage import HostArray, Memory, View, address_of, spanned
 from polykern.transpiler.checks import Word
 
 _NODE = struct.Struct("5P3q2Pq")
@@ -27,11 +28,14 @@ def fits(step: Launch | Copy | Clear, device: Device) -> bool:
     target, source = _host(step.target), _host(step.source)
     if pinned.access(target, written=True) or pinned.access(source, written=False):
         return False  # it must wait for a GPU's copies
-    is_packed = target.flags.c_contiguous and source.flags.c_contiguous
-    return is_packed and target.dtype == source.dtype and not file_maps.are_aliases(target, source)
+    if target.dtype != source.dtype or file_maps.are_aliases(target, source):
+        return False
+    is_native = overlaps.is_native(target) and overlaps.is_native(source)
+    return _is_packed(step) or (is_native and not overlaps.overlaps_itself(target))
 
 
 def batch(steps: Sequence[Launch | Copy | Clear], device: Device) -> Callable[[object], None]:
+    steps = [part for step in steps for part in _simplified(step, device)]
     words = np.zeros(Word.END, np.uint32)  # one set serves all, since a fault ends the replay
     held: list[object] = [steps]  # the nodes have addresses in these
     nodes = b"".join(_node(step, words, held) for step in steps)
@@ -40,6 +44,26 @@ def batch(steps: Sequence[Launch | Copy | Clear], device: Device) -> Callable[[o
         (nodes, functools.partial(_raise_fault, steps, words), held)
     )
     return replay
+
+
+def _simplified(step: Launch | Copy | Clear, device: Device) -> list[Any]:
+    """A strided copy becomes launches."""
+    if not isinstance(step, Copy) or _is_packed(step):
+        return [step]
+    target, source = _host(step.target), _host(step.source)
+    stops = [np.empty_like(source, order="C")] if np.may_share_memory(target, source) else []
+    views = [_view(array, device) for array in (source, *stops, target)]
+    legs = (Copy(to, of, to, None) for of, to in itertools.pairwise(views))
+    return [part for leg in legs for part in copies.simplified(leg)]
+
+
+def _is_packed(copy: Copy) -> bool:
+    return all(_host(end).flags.c_contiguous for end in (copy.target, copy.source))
+
+
+def _view(array: HostArray, device: Device) -> View:
+    memory, window = spanned(array)
+    return View(Memory(device, memory), array.dtype, window, array.flags.writeable)
 
 
 def _node(step: Launch | Copy | Clear, words: HostArray, held: list[object]) -> bytes:

@@ -156,6 +156,21 @@ def test_copies_of_any_layout_and_zeros_are_repeated(device):
         assert_array_equal(b.numpy(), expected[1])
 
 
+def test_strided_copies_on_the_cpu_need_no_python(monkeypatch):
+    def work(grid, copy):
+        copy(grid[:, 0], grid[:, -2])
+        copy(grid[1:, ::2], grid[:-1, ::-2])
+        copy(grid[:2].T, grid[2:].T)
+
+    grid, expected = (np.arange(20.0).reshape(4, 5) * 1j for _ in range(2))
+    with pk.capture() as graph:
+        work(grid, pk.copy)
+    work(expected, np.copyto)
+    monkeypatch.setattr(np, "copyto", None)
+    graph.replay()
+    assert_array_equal(grid, expected)
+
+
 def test_a_graph_keeps_its_arrays_and_then_lets_them_go(device):
     out, index = ints([0, 0], device), ints([1, 0], device)
     with pk.capture() as graph:
