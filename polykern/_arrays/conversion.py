@@ -47,6 +47,7 @@ def asarray(
         if isinstance(source, View) and chosen is home:
             return Array(source._memory, wanted, source._window, source._writable)
         shareable = isinstance(found, np.ndarray) and overlaps.is_native(found)
+        shareable &= not tensors.is_mirrored(x)
         if copy is False and shareable and chosen is devices.CPU:
             assert isinstance(found, np.ndarray)
             buffer, window = spanned(found)
@@ -136,6 +137,8 @@ def as_foreign(result: Local, like: Any) -> Any:
     """In the memory where `like` is. What its library cannot import stays a `pk.Array`."""
     if tensors.is_placeholder(like) and not result.dtype.names:
         return like.new_empty(result.shape, dtype=tensors.dtype_for(result.dtype))
+    if tensors.is_mirrored(like) and not result.dtype.names:
+        return sys.modules["torch"].from_dlpack(Array._around(to_host(result))).to(like.device)
     if isinstance(as_array("array", like), np.ndarray):
         result = Array._around(to_host(result))
     if result.dtype.names:

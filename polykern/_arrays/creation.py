@@ -177,7 +177,7 @@ def _like(x: Any, value: Any, dtype: Any, shape: Any, device: Where) -> Any:
 
 def _tensor_like(x: Any, value: Any, dtype: Any, shape: Any) -> Any:
     """By PyTorch itself, so that its tracers, its streams and its graph captures all see it, and
-    lengths stay symbolic. None for a dtype that PyTorch lacks."""
+    lengths stay symbolic. None for a dtype that PyTorch lacks, or memory that we cannot fill."""
     torch = sys.modules["torch"]
     if dtype is None and shape is None and x.is_contiguous():
         result = torch.empty_like(x)
@@ -194,6 +194,8 @@ def _tensor_like(x: Any, value: Any, dtype: Any, shape: Any) -> Any:
         return result
     if type(value) is int and value in (0, 1) and not recording.current():
         return result.fill_(value)
+    if tensors.is_mirrored(result):
+        return None
     asarray(result, copy=False, device="cpu" if result.is_cpu else None)[...] = value
     return result
 

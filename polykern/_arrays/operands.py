@@ -135,6 +135,7 @@ class Call:
         if result is not self._target:
             self._fill_out(result)
         borrowing.note_write(self._out)
+        borrowing.write_back(self._out)
         return self._out
 
     def wrap(self, result: Local) -> Any:

@@ -26,6 +26,6 @@ def name_of(device: Any) -> str | None:
     if kind not in ("cpu", "cuda", "hip"):
         raise DeviceError(
             f"polykern shares no memory with the device {str(device)!r}, only with the CPU and "
-            "with CUDA's and ROCm's GPUs: copy the arrays to the CPU"
+            "with CUDA's and ROCm's GPUs: leave out `device=`, or name one of polykern's"
         )
     return kind if kind == "cpu" else f"{kind}:{index}"

@@ -147,6 +147,8 @@ class Launch(NamedTuple):
         for name, stand_in in self.copies.items():
             if name in self.written:
                 np.copyto(self.arrays[name], stand_in)  # type: ignore[arg-type]
+        for output in self.outputs:
+            borrowing.write_back(output)
         if raise_faults:
             raise_faults()
 

@@ -84,6 +84,7 @@ def copy(dst: Any, src: Any, stream: Any = None) -> None:
         pinned.settle(target, written=True)
         pinned.settle(source, written=False)
         np.copyto(target, source.copy() if file_maps.may_overlap(target, source) else source)
+    borrowing.write_back(dst)
 
 
 def clear(view: View, is_new: bool = True) -> None:

@@ -11,12 +11,13 @@ from polykern.runtime.devices import Device
 from polykern.runtime.devices.context import Context
 from polykern.runtime.devices.queues import Queue, Usage
 from polykern.runtime.launch.scalars import data_of
-from polykern.runtime.memory.interop import dlpack, lenders, tensors
+from polykern.runtime.memory.interop import dlpack, lenders, mirrors, tensors
 from polykern.runtime.memory.interop.layout import (
     CPU,
     CUDA,
     CUDA_MANAGED,
     CUDA_PINNED,
+    METAL,
     ROCM,
     ROCM_PINNED,
     Layout,
@@ -27,7 +28,7 @@ from polykern.runtime.memory.windows import Window
 from polykern.transpiler import adapters, structs
 
 _VENDORS = {CUDA: "cuda", ROCM: "hip"}
-_OTHER_MEMORY = {4: "OpenCL", 7: "Vulkan", 8: "Metal", 14: "oneAPI", 15: "WebGPU"}
+_OTHER_MEMORY = {4: "OpenCL", 7: "Vulkan", 14: "oneAPI", 15: "WebGPU"}
 
 
 class Borrowed(Usage):
@@ -72,17 +73,25 @@ def note_write(array: object) -> None:
     owner_of(array).note_write()
 
 
+def write_back(array: object) -> None:
+    if tensors.is_mirrored(array):
+        mirrors.upload(array)
+
+
 def adopt(value: Any) -> HostArray | View:
     if tensors.is_placeholder(value):  # whose symbolic lengths this fixes
         return np.empty(tuple(map(int, value.shape)), adapters.adapted(value.dtype))
     library = owner_of(value)
     library.check()
+    if tensors.is_mirrored(value):
+        return mirrors.download(value)
     array, capsule = library.array, None
     if hasattr(array, "__dlpack__"):
         kind, index = map(int, array.__dlpack_device__())
-        on_host = kind in (CPU, CUDA_PINNED, ROCM_PINNED)
+        on_host = kind in (CPU, CUDA_PINNED, ROCM_PINNED, METAL)
         device = None if on_host else _device(CUDA if kind == CUDA_MANAGED else kind, index)
-        capsule = library.capsule(on_host)
+        # Apple's GPUs share the host's memory, but by default MLX gives a Metal buffer's handle.
+        capsule = dlpack.request_on_host(array) if kind == METAL else library.capsule(on_host)
         layout = dlpack.read(capsule)
     else:
         layout = Layout.from_interface(array.__cuda_array_interface__)

@@ -53,6 +53,12 @@ def note_write(value: object) -> None:
         _adopting().note_write(value)
 
 
+def write_back(value: object) -> None:
+    """Follows each write to what `borrow` gave, which may have been a copy."""
+    if is_foreign(value):
+        _adopting().write_back(value)
+
+
 @functools.cache
 def _adopting() -> Any:
     """Imported on first use, since most programs pass no other library's arrays."""

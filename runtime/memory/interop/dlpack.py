@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from polykern.runtime.memory.interop.layout import Layout
+from polykern.runtime.memory.interop.layout import CPU, Layout
 from polykern.runtime.memory.windows import Window
 from polykern.transpiler.ir.types import Scalar
 
@@ -69,6 +69,11 @@ def request(producer: Any, stream: int | None) -> object:
         return producer.__dlpack__(stream=stream, max_version=VERSION)
     except TypeError:  # the protocol's way to find a producer from before versions
         return producer.__dlpack__(stream=stream)
+
+
+def request_on_host(producer: Any) -> object:
+    """Its own memory, by the address that the host has for it."""
+    return producer.__dlpack__(max_version=VERSION, dl_device=(CPU, 0), copy=False)
 
 
 def read(capsule: object) -> Layout:

@@ -12,6 +12,7 @@ from polykern.runtime.memory.windows import Window
 
 # DLPack's kinds of memory.
 CPU, CUDA, CUDA_PINNED, ROCM, ROCM_PINNED, CUDA_MANAGED = 1, 2, 3, 10, 11, 13
+METAL = 8
 
 
 class Layout(NamedTuple):

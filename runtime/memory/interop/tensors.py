@@ -30,6 +30,11 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_mirrored(value: Any) -> bool:
+    """Whether it is a tensor of which a kernel gets a copy on the host (`mirrors.py`)."""
+    return is_tensor(value) and value.device.type in ("mps", "xpu")
+
+
 def dtype_for(dtype: Any) -> Any:
     """PyTorch's, for NumPy's or its own; None if it has none."""
     torch = sys.modules["torch"]

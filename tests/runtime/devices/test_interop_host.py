@@ -76,7 +76,7 @@ def future_version(tensor):
 @pytest.mark.parametrize(
     ("producer", "message"),
     [
-        (Producer(VALUES, device=(8, 0)), "`source` cannot be shared .* in Metal memory, not CPU"),
+        (Producer(VALUES, device=(7, 0)), "`source` cannot be shared .* in Vulkan memory, not"),
         (Producer(VALUES, device=(99, 0)), "in DLPack's type 99 of memory"),
         (Producer(VALUES, lambda tensor: setattr(tensor, "lanes", 4)), "elements are int32x4"),
         (Producer(VALUES, lambda tensor: setattr(tensor, "data", 0)), "no memory of its own"),
