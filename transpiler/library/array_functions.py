@@ -71,6 +71,23 @@ def shell_argsort(a: Any) -> Any:
     return order
 
 
+def count_before(a: Any, v: Any, passes_equals: pk.constexpr) -> Any:
+    """Where v would go in a, which is sorted."""
+    return sum(not is_before(v, item) if passes_equals else is_before(item, v) for item in a)
+
+
+def searchsorted(a: Any, v: Any, passes_equals: pk.constexpr) -> Any:
+    """Where v would go in a, which is sorted."""
+    low, high = 0, len(a)
+    while low < high:
+        middle = (low + high) // 2
+        if not is_before(v, a[middle]) if passes_equals else is_before(a[middle], v):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
 def cumsum(a: Any) -> Any:
     sums = a.copy()
     for k in range(1, len(a)):

@@ -247,7 +247,7 @@ def test_raises_where_python_does(body, message, device):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("t = [v for v in x]", "must be known"),
+        ("t = [v for v in x[: int(x[0])]]", "must be known"),
         ("t = [k for k in range(3) if x[k] > 0]", "a generator's `if`"),
         ("match x[0] > 1:\n  case True: pass", "NumPy bool"),
         ("match x:\n  case (a, b): pass", "no sequence pattern"),

@@ -7,6 +7,7 @@ import pytest
 
 import polykern as pk
 from polykern.runtime.compile import compilations, variants
+from tests.api.contract.support import kernel_of, same_as_python
 from tests.runtime import conftest
 from tests.runtime.devices.variants import install
 
@@ -132,3 +133,19 @@ def test_source_takes_an_id_for_each_axis_unless_it_is_told_otherwise():
 
     assert "for (" not in double.source("cuda", pk.Array2D[pk.float32])
     assert "for (" in double.source("cuda", pk.Array2D[pk.float32], ndrange=1)
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        "[-v for v in x[0]]",
+        "[x[0, k] * k for k in range(x.shape[1])]",
+        "sorted(abs(v) + k for k, v in enumerate(x[0, :30]))",
+        "[sum(a * b for a, b in zip(x[0], row)) for row in x][:1] * len(x[0])",
+    ],
+)
+def test_a_comprehension_is_compiled_for_the_length_of_its_row(items):
+    kernel = kernel_of(f"x[1] = {items}", "x")
+    for length in (3, 20):
+        x = np.linspace(-9, 4, 2 * length, dtype=np.float32).reshape(2, length)
+        same_as_python(kernel.__wrapped__, x)

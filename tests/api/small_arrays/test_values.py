@@ -77,6 +77,27 @@ EXPRESSIONS = {
         np.sort(np.sqrt(m), axis=None); np.sort(m, axis=0); np.argsort(u // 150, kind="stable")
         m[:, np.argsort(v)]
     """,
+    "searching": """
+        np.searchsorted(np.sort(v), w); np.sort(u).searchsorted(u[0], "right")
+        np.searchsorted(np.sort(np.sqrt(v)), np.sqrt(w), side="right")
+        np.searchsorted([-1, 0, 1], m)
+        np.searchsorted(np.arange(40) // 2, a, "right"); np.searchsorted(np.arange(40) // 2, k)
+        np.searchsorted(out[550:], v); np.searchsorted(v[:0], t); np.searchsorted([0, 1, 300], u)
+    """,
+    "composing": """
+        np.block([[m, v[:, None]], [np.zeros(3), 1]]); np.block([a, 2, v]); np.pad(m, (1, 0))
+        np.pad(a, 2, constant_values=2.7); np.pad(x[0], 4, "reflect")
+        np.pad(u, (0, 2), mode="edge")
+        np.pad(np.ones(2), 1, constant_values=t); np.kron(np.eye(2), m); np.kron(u, u[:2])
+        np.kron(v[:2], m); np.tensordot(m, m.T); np.tensordot(m, v, 1); np.tensordot(v, a, 0)
+        np.tensordot(m, x[1:], ([0], [-1])); m[np.triu_indices(3, k=1)]; np.diag_indices(2)
+        np.tril_indices(2)
+    """,
+    "convolving": """
+        np.convolve(v, w); np.convolve(x[0], [1, 2], "same"); np.convolve([1, t], m.ravel(), "same")
+        np.convolve(u, u, mode="valid"); np.convolve(z, a); np.convolve(b, b); np.convolve(v, 2)
+        np.convolve(m.ravel(), m.ravel()[:4], "same"); np.convolve(v, m.ravel(), "valid")
+    """,
     "indexing": """
         m[k, k]; m[:, k]; m.T[k]; m[1:, ::-1][1, k]; m.T.ravel()[3 * k]; m[..., None, 0]
         m[[0, 2], [1, k]]; v[[True, False, True]]; np.eye(3)[k]; np.array([k, 5, 7])[k]

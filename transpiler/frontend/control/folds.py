@@ -59,7 +59,7 @@ def call(
     if not any(function is fold for fold in (any, all, *_NAMES)) or (is_extreme and arguments):
         return written_out()
     calls.check_arguments(frame, function, [Tuple(()), *arguments], keywords)
-    count = traversal.length()
+    traversal.may_loop, count = True, traversal.length()
     is_long = count is not None and (count.value or 0).real > _LONGEST_EXPRESSION
     rolled, unrolled = (
         functools.partial(_Loop(traversal, function, node, unrolls).lower, arguments, keywords)

@@ -22,6 +22,7 @@ from polykern.transpiler.frontend.core.values import (
     rebuild,
 )
 from polykern.transpiler.frontend.operators import sequences
+from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.source import syntax
 
@@ -44,6 +45,7 @@ class Traversal:
         self.iterable = evaluator.evaluate(frame, node.clauses[0].iterable)
         self._last: dict[str, Value] = {}  # what its own names are left as
         self._names = list(name_uses.named(node))
+        self.may_loop = False  # if not, the kernel is compiled for the lengths that it goes through
 
     def items(self) -> Tuple:
         """For a generator whose length is a constant."""
@@ -88,7 +90,7 @@ class Traversal:
             """Whether to go on."""
             clause, *rest = clauses
             labels = _labels(iterable)
-            for copy, item in enumerate(_constant_items(frame, iterable)):
+            for copy, item in enumerate(_constant_items(frame, iterable, self.may_loop)):
                 label = labels[copy] if labels else None
                 with frame.repeated(copy), self._bound(clause, item, label):
                     tests = (self._evaluator.condition(frame, test) for test in clause.conditions)
@@ -190,8 +192,11 @@ class VariesError(CompileError):
         )
 
 
-def _constant_items(frame: Frame, iterable: Value) -> Sequence[Value]:
+def _constant_items(frame: Frame, iterable: Value, may_loop: bool) -> Sequence[Value]:
     if not sequences.has_constant_length(frame, iterable):
+        if not may_loop:
+            with contextlib.suppress(CompileError):  # it asks for another attempt, if that can help
+                lengths.constant(frame, "a generator", sequences.length(frame, iterable))
         raise VariesError("the length of what a generator takes")
     return sequences.all_items(frame, iterable, "a generator")
 

@@ -211,7 +211,8 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
             raise _conflict(
                 a,
                 b,
-                "a list's length is a constant, so only constants may decide what is appended;"
+                "a list's length is a constant, so only constants may decide it, and a loop that"
+                " changes it must be unrolled, as `for _ in pk.unroll(range(3))` is;"
                 " otherwise count the items, and keep them in an array from pk.private",
             )
         case Closure(), Closure() if a.node is b.node and a.names == b.names:

@@ -266,6 +266,24 @@ def _eye(
 lowers(np.identity)(lambda frame, n, dtype=NONE: _eye(frame, n, dtype=dtype))
 
 
+def _indices(function: Any, frame: Frame, /, *given: Value, **keywords: Value) -> Value:
+    user = f"np.{function.__name__}()"
+    constants = [in_python(frame, value, user) for value in given]
+    named = {name: in_python(frame, value, user) for name, value in keywords.items()}
+    for number in (*constants, *named.values()):  # before NumPy makes an array of that size
+        forms.check_size([number if isinstance(number, int) else 1])
+    made = by_numpy(user, function, *constants, **named)
+    forms.check_size(made[0].shape if made else ())
+    rows = ([*map(places.index, row.tolist())] for row in made)
+    return Tuple(
+        tuple(forms.of_elements(frame.widths, (len(row),), row, places.index(0)) for row in rows)
+    )
+
+
+for _function in (np.diag_indices, np.tril_indices, np.triu_indices):
+    lowers(_function)(functools.partial(_indices, _function))
+
+
 @lowers(np.arange)
 def _arange(
     frame: Frame, start: Value, stop: Value = NONE, step: Value = NONE, dtype: Value = NONE

@@ -12,13 +12,21 @@ from polykern.transpiler.frontend.builtins.prelude_calls import float_operation
 from polykern.transpiler.frontend.core import numbers, primitives
 from polykern.transpiler.frontend.core.choices import select
 from polykern.transpiler.frontend.core.frame import Frame
+from polykern.transpiler.frontend.core.helpers import call_function
 from polykern.transpiler.frontend.core.primitives import both, negation
-from polykern.transpiler.frontend.core.values import NONE, Number, Value
+from polykern.transpiler.frontend.core.values import NONE, Number, Small, Static, Value
 from polykern.transpiler.frontend.operators import arithmetic
 from polykern.transpiler.frontend.operators.arithmetic import compare
 from polykern.transpiler.frontend.rows import stores
-from polykern.transpiler.frontend.small_arrays import operands, places, reductions
-from polykern.transpiler.frontend.small_arrays.table import lowers
+from polykern.transpiler.frontend.small_arrays import (
+    elementwise,
+    forms,
+    operands,
+    places,
+    reductions,
+)
+from polykern.transpiler.frontend.small_arrays.table import by_numpy, in_python, lowers
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library import array_functions
 
 _MOST_IN_NETWORKS = 32  # elements, which take about 200 exchanges
@@ -93,6 +101,26 @@ lowers(np.argsort, method="argsort")(functools.partial(_sort, True))
 def _sort_in_place(frame: Frame, a: Value, /, axis: Value | None = None) -> Value:
     stores.overwrite(frame, a, _sort(False, frame, a, axis), "sort()")
     return NONE
+
+
+@lowers(np.searchsorted, method="searchsorted")
+def _searchsorted(frame: Frame, a: Value, v: Value, side: Value | None = None) -> Value:
+    user = "np.searchsorted()"
+    table = operands.reusable(frame, operands.as_operand(frame, a, user))
+    how = in_python(frame, side, user) if side else "left"
+    by_numpy(user, np.searchsorted, np.ones((1,) * len(operands.shape_of(table))), 0, how)
+    passes_equals = numbers.boolean(how == "right")
+    # Counting needs no index that varies, and keeps numbers fixed for the launch.
+    is_short = isinstance(table, Small) and (
+        not forms.is_constant(table) or table.shape[0] <= _MOST_IN_NETWORKS
+    )
+    search = array_functions.count_before if is_short else array_functions.searchsorted
+
+    def position(key: Number) -> Number:
+        found = call_function(frame, Static(search), [table, key, passes_equals], {})
+        return numbers.held_in(numbers.as_number(found, user), Scalar.INT)
+
+    return elementwise.mapped(frame, position, [v], user)
 
 
 @lowers(np.median)

@@ -185,6 +185,55 @@ def _outer(frame: Frame, a: Value, b: Value) -> Value:
     )
 
 
+@lowers(np.kron)
+def _kron(frame: Frame, a: Value, b: Value) -> Value:
+    x, y = (operands.as_small(frame, each, "np.kron()") for each in (a, b))
+    first = rearranging.spread(frame, x, y.shape, is_first=True)
+    second = rearranging.spread(frame, y, x.shape, is_first=False)
+    return elementwise.apply(frame, operator.mul, [first, second], "np.kron()")
+
+
+@lowers(np.tensordot)
+def _tensordot(frame: Frame, a: Value, b: Value, axes: Value | None = None) -> Value:
+    user = "np.tensordot()"
+    x, y = (operands.as_operand(frame, each, user) for each in (a, b))
+    ranks = [len(operands.shape_of(each)) for each in (x, y)]
+    given = table.in_python(frame, axes, user) if axes else 2
+    table.by_numpy(user, np.tensordot, *(np.ones((1,) * rank) for rank in ranks), given)
+    pairs = (range(-given, 0), range(given)) if isinstance(given, int) else given
+    left, right = ([f"{name}{k}" for k in range(n)] for name, n in zip("ab", ranks, strict=True))
+    for j, k in zip(*map(np.atleast_1d, pairs), strict=True):
+        right[k] = left[j]
+    kept = [label for label in left + right if (label in left) != (label in right)]
+    return contracted(frame, [(x, left), (y, right)], kept, _problem(user, x, y))
+
+
+@lowers(np.convolve)
+def _convolve(frame: Frame, a: Value, v: Value, mode: Value | None = None) -> Value:
+    user = "np.convolve()"
+    given = [
+        frame.reusable(forms.copied(operands.as_small(frame, e, user)), "value") for e in (a, v)
+    ]
+    how = table.in_python(frame, mode, user) if mode else "full"
+    count = len(table.by_numpy(user, np.convolve, *(np.ones(each.shape) for each in given), how))
+    forms.check_size([count])
+    common = numbers.promote(frame.widths, *(forms.as_element(forms.like(s)) for s in given))
+    x, y = ([primitives.widened(n, common) for n in forms.elements(each)] for each in given)
+
+    def element(k: int) -> Number:
+        reach = range(max(k - len(y) + 1, 0), min(k + 1, len(x)))
+        first, *rest = (elementwise.of_two(frame, "*", x[j], y[k - j]) for j in reach)
+        links = (functools.partial(_plus, frame, term) for term in rest)
+        return primitives.narrowed(frame.chain(first, links), common)
+
+    start = (len(x) + len(y) - 1 - count) // 2
+    return forms.of_elements(frame.widths, (count,), [*map(element, range(start, start + count))])
+
+
+def _plus(frame: Frame, term: Number, total: Number) -> Number:
+    return elementwise.of_two(frame, "+", total, term)
+
+
 @lowers(np.cross, np.linalg.cross)
 def _cross(frame: Frame, a: Value, b: Value) -> Value:
     """Vectors of 2 give the one component that is not zero, as they do in NumPy."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from polykern.transpiler.frontend.core.values import (
     NONE,
     Column,
     Lazy,
+    List,
     Number,
     Small,
     Tuple,
@@ -43,6 +44,7 @@ _OF_ONE: tuple[Any, ...] = (
 )
 _OF_SEVERAL: tuple[Any, ...] = (np.concatenate, np.hstack, np.vstack, np.dstack, np.column_stack)
 _BY_LAYOUT = (np.reshape, np.ravel)  # they give a view or a copy, as the array's layout allows
+_PADDINGS = ("constant", "edge", "reflect", "symmetric", "wrap")  # those that compute nothing
 
 Labels = np.ndarray[Any, Any]
 
@@ -195,6 +197,59 @@ def _stack(frame: Frame, arrays: Value, axis: Value | None = None) -> Value:
 def _append(frame: Frame, arr: Value, values: Value, axis: Value = NONE) -> Value:
     along = in_python(frame, axis, "np.append()")
     return _moved(frame, np.append, [arr, values], lambda each: np.append(each[0], each[1], along))
+
+
+@lowers(np.block)
+def _block(frame: Frame, arrays: Value) -> Value:
+    def blocks(value: Value) -> list[Value]:
+        return [b for v in value.items for b in blocks(v)] if isinstance(value, Tuple) else [value]
+
+    def nested(value: Value, labels: Iterator[Labels]) -> Any:
+        if not isinstance(value, Tuple):
+            return next(labels)
+        items = [nested(item, labels) for item in value.items]
+        return items if isinstance(value, List) else tuple(items)
+
+    return _moved(
+        frame, np.block, blocks(arrays), lambda each: np.block(nested(arrays, iter(each)))
+    )
+
+
+@lowers(np.pad)
+def _pad(
+    frame: Frame,
+    array: Value,
+    pad_width: Value,
+    mode: Value | None = None,
+    *,
+    constant_values: Value | None = None,
+) -> Value:
+    user = "np.pad()"
+    widths = in_python(frame, pad_width, user)
+    how: Any = in_python(frame, mode, user) if mode else "constant"
+    if how not in _PADDINGS:
+        hint = f"its modes there are {', '.join(_PADDINGS)}"
+        raise CompileError(f"{user} has no mode {how!r} in a kernel", hint=hint)
+    given = [operands.as_operand(frame, array, user)]
+    if constant_values:
+        like, fill = operands.like(frame, given[0]), numbers.as_number(constant_values, user)
+        is_exact = like.weak and fill.weak and not fill.type.is_complex
+        given.append(fill if is_exact else numbers.convert(fill, like.type, like.strength))
+
+    def call(labels: list[Labels]) -> Labels:
+        padded: Labels = np.pad(
+            labels[0], widths, how, **({"constant_values": labels[1]} if labels[1:] else {})
+        )
+        return padded
+
+    return _moved(frame, np.pad, given, call)
+
+
+def spread(frame: Frame, a: Small, other: forms.Shape, *, is_first: bool) -> Value:
+    """One of the two factors of each element of a Kronecker product."""
+    ones = np.ones(other, int)
+    order = 1 if is_first else -1
+    return _moved(frame, np.kron, [a], lambda each: np.kron(*(each[0], ones)[::order]))
 
 
 @lowers(np.transpose)
