@@ -48,6 +48,7 @@ from polykern.transpiler.frontend.core.values import (
 from polykern.transpiler.frontend.fusion import typing_rules
 from polykern.transpiler.frontend.operators import arithmetic, arrays, columns, picking, sequences
 from polykern.transpiler.frontend.operators.requirements import keep_tests
+from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.structs import methods, struct_values
 from polykern.transpiler.ir.types import Scalar, Struct, as_struct
 from polykern.transpiler.library import generators
@@ -334,7 +335,7 @@ def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
             items = children(
                 holders.identified(frame, computed_now(x, "an array that is repeated"))
             )
-            repeats = numbers.constant_integer(count, "the repeats of a tuple")
+            (repeats,) = lengths.constant(frame, f"repeating {describe(x)}", count)
             if repeats * len(items) > limits.TUPLE_ITEMS:
                 raise too_many_items()
             return type(x)(sequences.make_tuple(items * max(repeats, 0) if items else ()).items)
