@@ -8,13 +8,13 @@ import importlib
 from functools import partial
 
 import numpy as np
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import polykern as pk
 from polykern.conformance._kernels.devices import number, step, stepped
 from polykern.conformance._operations import raising
 from polykern.conformance._suite import Lacking, Result, attempt
-from tests.api.frameworks.operators import rms_norm, rms_norm_reference
+from tests.api.frameworks.operators import looked_up, rms_norm, rms_norm_reference
 
 VALUES = np.arange(1001, dtype=np.int32)
 CYCLES = 100_000_000  # about 50 ms
@@ -143,7 +143,7 @@ class Jax:
             found = jax.devices({"hip": "rocm"}.get(kind, kind))[index]
         except RuntimeError:
             raise Lacking(f"this JAX is not built for {kind}") from None
-        self.array = partial(jax.device_put, device=found)
+        self.jax, self.array = jax, partial(jax.device_put, device=found)
         self.from_dlpack = jax.dlpack.from_dlpack
         self.on_new_stream = contextlib.nullcontext
 
@@ -350,6 +350,28 @@ def read_only(library, device):
         our_step(x, 1)
 
 
+def an_xla_call(library, device):
+    """Eagerly and under jit, between XLA's own slow work; with gradients, vmap and a fault."""
+    if place(device)[0] == "hip":
+        raise Lacking("an operator does not run on JAX's ROCm devices")
+    jax, random = library.jax, np.random.default_rng(0)
+    x, weight = (library.array(random.random(n, np.float32)) for n in ((3, 9, 5), 5))
+
+    def loss(f, x, weight):
+        late = jax.lax.fori_loop(0, 1000, lambda _, x: jax.numpy.cos(x) + x / 2, x)
+        return jax.numpy.sin(jax.vmap(f, (0, None))(late * x, weight)).sum()
+
+    expected = jax.value_and_grad(partial(loss, rms_norm_reference), 1)(x, weight)
+    ours = jax.value_and_grad(partial(loss, rms_norm), 1)
+    close = partial(assert_allclose, rtol=1e-3, atol=1e-4)
+    for f in (ours, jax.jit(ours)):
+        jax.tree.map(close, f(x, weight), expected)
+    close(rms_norm(x[0], weight), rms_norm_reference(x[0], weight))
+    with raising(jax.errors.JaxRuntimeError, "index 20 is out of bounds"):
+        jax.jit(looked_up)(library.array(np.int32([1, 20]))).block_until_ready()
+    assert_array_equal(jax.jit(looked_up)(library.array(np.int32([1, -1]))), [1, 19])
+
+
 WRITABLE = (
     launch_waits_for_library,
     library_waits_for_launch,
@@ -369,7 +391,7 @@ LIBRARIES = {
     "cupy": (CuPy, (*WRITABLE, *ON_STREAMS)),
     "torch": (PyTorch, (*WRITABLE, *ON_STREAMS, autograd_hears_of_a_write, an_operator)),
     "numba": (Numba, (ordered_with_the_default_stream,)),
-    "jax": (Jax, (read_only,)),
+    "jax": (Jax, (read_only, an_xla_call)),
 }
 
 

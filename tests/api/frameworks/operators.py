@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 import polykern as pk
 
 
@@ -83,3 +85,19 @@ def in_place(x):
 def by_its_own_operator(x):
     x += 1
     return pk.zeros_like(x)
+
+
+TABLE = np.arange(20.0, dtype=np.float32)
+
+
+@pk.kernel
+def look_up(places, out):
+    i = pk.global_id()
+    out[i] = TABLE[places[i]]
+
+
+@pk.op
+def looked_up(places):
+    out = pk.empty_like(places, pk.float32)
+    look_up(places, out, ndrange=len(out))
+    return out

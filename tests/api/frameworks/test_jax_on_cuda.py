@@ -13,8 +13,8 @@ from numpy.testing import assert_array_equal
 import polykern as pk
 from polykern._operators.operators import Call
 from polykern.runtime.devices.cpu import loading
-from tests.api.frameworks.operators import scaled
-from tests.api.frameworks.test_jax_operators import WEIGHT, X, close, looked_up, medley
+from tests.api.frameworks.operators import looked_up, scaled
+from tests.api.frameworks.test_jax_operators import WEIGHT, X, close, medley
 from tests.emulators import EMULATORS
 from tests.emulators.cupy_stand_in import Stream
 

@@ -12,7 +12,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import polykern as pk
 from tests.api.frameworks import operators
-from tests.api.frameworks.operators import peaks, rms_norm, rms_norm_reference, scale, scaled
+from tests.api.frameworks.operators import (
+    TABLE,
+    looked_up,
+    peaks,
+    rms_norm,
+    rms_norm_reference,
+    scale,
+    scaled,
+)
 
 pytestmark = pytest.mark.needs("jax")
 
@@ -92,22 +100,6 @@ def test_several_results_keep_their_dtypes(jax):
         values, places = f(jax.numpy.asarray(X))
         assert_array_equal(values, X.max(1))
         assert_array_equal(places, X.argmax(1).astype(np.int64), strict=True)
-
-
-TABLE = np.arange(20.0, dtype=np.float32)
-
-
-@pk.kernel
-def look_up(places, out):
-    i = pk.global_id()
-    out[i] = TABLE[places[i]]
-
-
-@pk.op
-def looked_up(places):
-    out = pk.empty_like(places, pk.float32)
-    look_up(places, out, ndrange=len(out))
-    return out
 
 
 @pk.kernel
