@@ -30,6 +30,9 @@ def portable_flags(fast_math: bool) -> list[str]:
 
 
 def x86_flags(fast_math: bool) -> list[str]:
-    whole = ["-mprefer-vector-width=512"]  # or clang may cut each vector in two
+    whole = [
+        "-mprefer-vector-width=512",  # or clang may cut each vector in two
+        "-mno-mmx",  # gcc 12 may spill there, and then the thread's long doubles are NaN
+    ]
     # clang's own estimates give NaN for 0 and infinity.
     return [*whole, "-mrecip=none"] if fast_math else whole

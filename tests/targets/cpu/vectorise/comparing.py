@@ -28,6 +28,7 @@ def _compare(kernel, arguments, count: int) -> None:
     """A work-item asks for its id once."""
     actual, expected = _copies(arguments), _copies(arguments)
     kernel(*actual, ndrange=count, device="cpu")
+    assert np.longdouble(count) + 1 == count + 1, "the kernel has left the x87 unit in disorder"
     plain = {"global_id": iter(range(count)).__next__, "private": _private}
     with mock.patch.multiple(pk, **plain), np.errstate(all="ignore"):
         for _ in range(count):
