@@ -31,15 +31,16 @@ _PROFILE = Profile("mathematics", copies=128)
 
 
 def supply_mathematics(kernel: ir.Kernel) -> ir.Kernel:
-    def supplied(function: ir.Function) -> ir.Function:
+    def with_own(function: ir.Function) -> ir.Function:
         if isinstance(function.meaning, ir.Elementary):
             return function  # its operations are for rare operands, and stay the target's own
-        return replace(function, body=traversal.rewrite_block(function.body, _call))
+        return replace(function, body=traversal.rewrite_block(function.body, supplied))
 
-    return map_functions(kernel, supplied)
+    return map_functions(kernel, with_own)
 
 
-def _call(node: ir.Expr) -> ir.Expr:
+def supplied(node: ir.Expr) -> ir.Expr:
+    """A call in the place of an operation that the library has."""
     match node:
         case ir.Op("pow", (base, exponent), type) if quick := _quick_power(exponent):
             return ir.Call(_function(quick, (type,)), (base,))

@@ -6,7 +6,6 @@ vector becomes a private array.
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +14,7 @@ from typing import TypeGuard
 
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.elementary import supplied
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
@@ -240,10 +240,7 @@ def _on_numbers(function: ir.Function) -> Callable[..., ir.Expr] | None:
     if meaning == ir.Operator("cast", itemwise=True):
         return lambda number: builder.cast(number, type)
     if meaning.itemwise:
-        for own in traversal.functions(function):
-            if isinstance(own.meaning, ir.Elementary) and own.meaning.name == meaning.name:
-                return lambda *numbers: ir.Call(own, numbers)
-        return functools.partial(builder.op, meaning.name)
+        return lambda *numbers: supplied(builder.op(meaning.name, *numbers))
     match function.body:
         case (ir.Return((ir.Construct((ir.Call(inner), *_)),)),) if meaning.maps:
             if _is_operator(inner):

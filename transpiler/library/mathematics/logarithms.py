@@ -40,25 +40,25 @@ def natural(t: Format, n: Any, f: Any, series: constexpr) -> Any:
     return fma(n, t.log_2[0], f + fma(n, t.log_2[1], log_rest(t, f, series)))
 
 
-def log(t: Format, x: Any) -> Any:
-    n, f = split(t, x)
-    result = natural(t, n, f, t.polynomials.log)
+def unless_rare(t: Format, x: Any, result: Any, in_library: constexpr) -> Any:
     if not t.tiny <= x < math.inf:
         result = -math.inf
         if x != 0:
-            result = np.log(x)
+            result = in_library(x)
     return result
+
+
+def log(t: Format, x: Any) -> Any:
+    n, f = split(t, x)
+    result = natural(t, n, f, t.polynomials.log)
+    return unless_rare(t, x, result, np.log)
 
 
 def log2(t: Format, x: Any) -> Any:
     n, f = split(t, x)
     high, low = t.log2_e
     result = n + fma(f, high, fma(log_rest(t, f, t.polynomials.log), high, f * low))
-    if not t.tiny <= x < math.inf:
-        result = -math.inf
-        if x != 0:
-            result = np.log2(x)
-    return result
+    return unless_rare(t, x, result, np.log2)
 
 
 def log10(t: Format, x: Any) -> Any:
@@ -66,11 +66,7 @@ def log10(t: Format, x: Any) -> Any:
     high, low = t.log10_e
     small = fma(log_rest(t, f, t.polynomials.log), high, fma(f, low, n * t.log10_2[1]))
     result = fma(n, t.log10_2[0], fma(f, high, small))
-    if not t.tiny <= x < math.inf:
-        result = -math.inf
-        if x != 0:
-            result = np.log10(x)
-    return result
+    return unless_rare(t, x, result, np.log10)
 
 
 def moderate_log1p(t: Format, x: Any) -> Any:
