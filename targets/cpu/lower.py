@@ -11,7 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from polykern.targets.cpu.cells import promote_cells
-from polykern.targets.cpu.contraction import contract
+from polykern.targets.cpu.contraction import contract, contract_block
 from polykern.targets.cpu.counted import count_loops
 from polykern.targets.cpu.groups.atomics import relax_shared_atomics
 from polykern.targets.cpu.groups.fission import map_regions
@@ -57,6 +57,7 @@ from polykern.transpiler.passes.inlining import inline
 from polykern.transpiler.passes.jumps import remove_jumps
 from polykern.transpiler.passes.struct_splitting import split_structs
 
+LANES_TOGETHER = 64  # the most that a loop takes at a time
 LARGE_WEIGHT = 1000  # past it, the time to compile counts for more than the last bit of speed
 
 
@@ -69,6 +70,7 @@ class Lowered(NamedTuple):
     length: ir.Var  # of a block, in work-items or groups
     by_rows: ir.Var  # whether `length` counts whole rows instead
     block: int | None  # the most that `length` may be; None if it is always one group
+    grain: int  # the least that had better be run by one call
     totals: list[Total]
     remarks: tuple[Remark, ...]
 
@@ -91,6 +93,7 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
         ids.count,
         ids.by_rows,
         lowering.block,
+        lowering.grain,
         lowering.totals,
         lowering.remarks(),
     )
@@ -109,8 +112,9 @@ class Lowering:
     def __init__(self, kernel: ir.Kernel, optimise: bool) -> None:
         self.kernel = kernel
         self.ids = Ids(kernel)
-        self.program = Program(kernel, None if kernel.cooperative else self.ids.items)
+        self.program = Program(kernel)
         self.block: int | None = None
+        self.grain = 1
         self.totals: list[Total] = []
         self._lock = spin_lock(kernel.function)
         self._optimise = optimise and not self._lock
@@ -147,11 +151,11 @@ class Lowering:
         if self.kernel.fast_math:  # inlining may have brought more zeros
             yield partial(traversal.rewrite_block, change=keep_nan)
         if self.kernel.fma:
-            yield partial(traversal.rewrite_block, change=contract)
+            yield contract_block
         yield self._make_regions
         yield self._optimise_rows
         if optimise and not self._is_large:
-            if self.kernel.cooperative:
+            if not ids.step:
                 yield self._batch_groups
             if self._width < WIDE_BLOCK:
                 yield partial(add_prefetches, lanes=list(ids.lanes))
@@ -205,11 +209,14 @@ class Lowering:
 
     def _make_regions(self, body: ir.Block) -> ir.Block:
         ids = self.ids
+        if self._optimise and not self._subgroups:
+            ids.join_groups(body)
         shared = tuple(s for s in body if shared_bytes(s))
         body = tuple(s for s in body if not shared_bytes(s))
         self._is_large = weight(body) > LARGE_WEIGHT
-        if not self.kernel.cooperative:
-            whole = builder.count_up(ids.lane, ids.zero, ids.count, body, self.kernel.function.span)
+        if ids.step:
+            self.program.items, lanes = ids.items, builder.op("mul", ids.count, ids.step)
+            whole = builder.count_up(ids.lane, ids.zero, lanes, body, self.kernel.function.span)
             return (with_form_by_rows(whole, self.kernel, ids) if self._optimise else whole,)
         body = prune(split_at_barriers(body, ids.lanes, self._optimise, self._subgroups))
         return (*shared, *body)
@@ -223,8 +230,7 @@ class Lowering:
             )
 
         def rows(region: ir.For) -> ir.Block:
-            may_share = optimise and self.kernel.cooperative
-            if may_share and (whole := as_one_row(region, ids.lanes, self.program.apart)):
+            if optimise and (whole := as_one_row(region, ids.lanes, self.program.apart)):
                 return lanes(whole, rounds(whole) or 1)
             if self._subgroups:
                 row = by_subgroups(region, ids.width, optimise, lanes)
@@ -232,13 +238,18 @@ class Lowering:
                 row = lanes(region, ids.width)
             return ids.for_each_row(row, region.span)
 
-        body = map_regions(body, ids.lane, rows)
-        if not self.kernel.cooperative:
-            self._width = self.block = ids.width if _revisits_lanes(body, ids.lane) else WIDE_BLOCK
-        return body
+        if not ids.step:
+            return map_regions(body, ids.lane, rows)
+        body = map_regions(body, ids.lane, partial(lanes, width=ids.width))
+        self._width = ids.width if _revisits_lanes(body, ids.lane) else WIDE_BLOCK
+        self.block = self._width // ids.step
+        # A stride by the grid reads long stretches of memory only in a call with many lanes.
+        self.grain = self.block if _strides(body, ids.lane) else -(-LANES_TOGETHER // ids.step)
+        return ids.for_each_row(body, self.kernel.function.span)
 
     def _batch_groups(self, body: ir.Block) -> ir.Block:
         body, self.block = batch_groups(prune(body), self.ids)
+        self.grain = self.block or 1
         return body
 
     def _hinted(self, region: ir.For) -> ir.Block:
@@ -262,3 +273,8 @@ def _revisits_lanes(body: ir.Block, lane: ir.Var) -> bool:
         )
         for s in traversal.statements(body)
     )
+
+
+def _strides(body: ir.Block, lane: ir.Var) -> bool:
+    loops = (s for s in traversal.statements(body) if isinstance(s, ir.For))
+    return any(integer_value(s.step) is None and lane in traversal.writes(s.body) for s in loops)

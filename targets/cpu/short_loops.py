@@ -6,7 +6,7 @@ from __future__ import annotations
 import math
 
 from polykern.targets.cpu.items import is_large
-from polykern.targets.cpu.weights import LOOP_WEIGHT, weight
+from polykern.targets.cpu.weights import weight
 from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect
@@ -37,10 +37,16 @@ def is_short(loop: ir.Stmt) -> bool:
     if rounds(loop) is None or loop.effects & Effect.WAITS:
         return False
     counts = [rounds(s) for s in traversal.statements((loop,)) if isinstance(s, ir.For | ir.While)]
-    copies = math.prod(filter(None, counts))
-    own = weight((loop,)) - LOOP_WEIGHT * len(counts)
     are_few = all(count is not None and count < _MOST_COPIES for count in counts)
-    return are_few and copies <= _MOST_COPIES and copies * own <= _MOST_WEIGHT
+    copies = math.prod(filter(None, counts))
+    return are_few and copies <= _MOST_COPIES and _unrolled_weight(loop) <= _MOST_WEIGHT
+
+
+def _unrolled_weight(statement: ir.Stmt) -> int:
+    inner = sum(_unrolled_weight(s) for block in traversal.blocks(statement) for s in block)
+    if isinstance(statement, ir.For):
+        return (rounds(statement) or 0) * (1 + inner)
+    return weight((traversal.map_blocks(statement, lambda _: ()),)) + inner
 
 
 def _has_run_time_items(block: ir.Block) -> bool:

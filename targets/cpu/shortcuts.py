@@ -28,13 +28,29 @@ RARELY = ir.Function(
 
 
 def add_shortcuts(block: ir.Block) -> ir.Block:
-    done: list[ir.Stmt] = []
-    for statement in block:
-        if done and (both := _with_shortcut(done[-1], statement)):
-            done[-1:] = both
-        else:
-            done.append(traversal.map_blocks(statement, add_shortcuts))
-    return tuple(done)
+    tested: set[ir.Expr] = set()
+
+    def visit(block: ir.Block) -> ir.Block:
+        done: list[ir.Stmt] = []
+        for statement in block:
+            if done and (both := _with_shortcut(done[-1], statement)):
+                if getattr(done[-1], "declares", None) == "const":
+                    tested.update(traversal.assigned(done[-1]))
+                done[-1:] = both
+            else:
+                done.append(traversal.map_blocks(statement, visit))
+        return tuple(done)
+
+    def unsigned(element: ir.Expr) -> ir.Expr:
+        """Then the processor need not extend a position's sign."""
+        match element:
+            case ir.Element(_, (*outer, last)) if last in tested and last.type is Scalar.INT32:
+                wide = ir.Cast(ir.Cast(last, Scalar.UINT32), Scalar.INT64)
+                return replace(element, indices=(*outer, wide))
+        return element
+
+    block = visit(block)
+    return traversal.rewrite_block(block, unsigned) if tested else block
 
 
 def _with_shortcut(wrap: ir.Stmt, test: ir.Stmt) -> ir.Block:

@@ -24,7 +24,6 @@ from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.traversal import functions
 from polykern.transpiler.ir.types import Scalar
 
-_LANES_TOGETHER = 64  # the most that a loop takes at a time
 _LOCALS = "arguments extent begin end owned at rest axis length row rows are_short scratch"
 
 
@@ -89,7 +88,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     if any(total.merges for total in lowered.totals):
         entry += f"\n\n{_merging(writer, name, lowered.totals)}"
     needed = "-O3 -march=native -ffp-contract=off -fno-tree-vectorize -fwrapv -fno-strict-aliasing"
-    header = comments.header(kernel, f"Compile with {needed}.")
+    header = comments.header(kernel, f"Compile with {needed}, and on x86 -mno-mmx.")
     prologue = writer.macros("prologue", native=any(f.is_native for f in functions(function)))
     text = writer.file(header, prologue.split("\n"), helpers, entry)
     plan = dataclasses.replace(build_plan(kernel, names), shared_bytes=shared_bytes)
@@ -98,7 +97,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
         plan,
         entry=name,
         cost=cost(kernel.function),
-        grain=(lowered.block or 1) if kernel.cooperative else _LANES_TOGETHER,
+        grain=lowered.grain,
         atomics=count_atomics(kernel.function),
         totals=tuple((slot(total.array), bool(total.merges)) for total in lowered.totals),
     )

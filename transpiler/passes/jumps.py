@@ -88,7 +88,10 @@ class _Lowering:
         match statement:
             case ir.Return(values) if flags.returned:
                 pairs = [*zip(self.results, values, strict=False), (flags.returned, builder.TRUE)]
-                return tuple(ir.Assign(*pair, span=span) for pair in pairs), {flags.returned: None}
+                assignments = tuple(ir.Assign(*pair, span=span) for pair in pairs)
+                if flags.continued and not flags.stopped:  # in a loop that keeps its breaks
+                    return (*assignments, ir.Break(span=span)), {}
+                return assignments, {flags.returned: None}
             case ir.Continue() if flags.continued:
                 return (ir.Assign(flags.continued, builder.TRUE, span=span),), {
                     flags.continued: None
@@ -115,7 +118,7 @@ class _Lowering:
         if leaving := [flag for flag in raised if flag is not continued]:
             body += (ir.If(builder.any_of(leaving), (ir.Break(span=loop.span),), span=loop.span),)
         lowered = dataclasses.replace(loop, body=(*resets, *body))
-        return (lowered,), {returned: None} if returned in raised else {}
+        return (lowered,), {returned: None} if traversal.contains(loop.body, ir.Return) else {}
 
 
 def _absorb(statement: ir.Stmt, block: ir.Block, position: int, flags: _Flags) -> ir.Stmt:

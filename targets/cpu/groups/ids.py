@@ -4,8 +4,10 @@ plain kernel's row."""
 from __future__ import annotations
 
 import functools
+import math
 from typing import Literal
 
+from polykern.targets.cpu.groups.joining import can_join
 from polykern.targets.cpu.groups.lane_formulas import Formulas
 from polykern.targets.cpu.profile import SUBGROUP
 from polykern.transpiler.errors import Span
@@ -44,17 +46,28 @@ class Ids:
         self._local = variables("lane")
         # The counters of the loops over work-items, with their most values.
         has_arrays = traversal.contains(kernel.function.body, ir.Allocate)
-        self.lanes = {self._local[-1]: PRIVATE_BLOCK if has_arrays else NARROW_BLOCK}
+        self._block = PRIVATE_BLOCK if has_arrays else NARROW_BLOCK
+        self.lanes = {self._local[-1]: self._block}
         if self._sizes:
             pairs = zip(self._local, self._sizes, strict=True)
             self.lanes = {var: n for var, n in pairs if n > 1} or {self._local[-1]: 1}
         *self._slower, (self.lane, self.width) = self.lanes.items()
         self.zero = builder.number(0, kernel.index_type)
+        # The lanes that `count` stands for one of, if a call runs a block of a row.
+        self.step = None if self._sizes else 1
+
+    def join_groups(self, body: ir.Block) -> None:
+        """Makes a call run neighbouring groups as one row, if they cannot tell."""
+        is_along = self.lane is self._local[-1]
+        if self._sizes and is_along and can_join(body, self.positions[-1], self.lane, self.width):
+            self.step = self.width
+            self.width = self.lanes[self.lane] = max(1, self._block // self.step) * self.step
 
     @property
     def items(self) -> ir.Expr:
-        """In a plain launch."""
-        sizes = (builder.cast(extent, Scalar.INT64) for extent in self.extents)
+        """In the launch."""
+        sizes = [builder.cast(extent, Scalar.INT64) for extent in self.extents]
+        sizes.append(builder.number(math.prod(self._sizes or ()), Scalar.INT64))
         return functools.reduce(functools.partial(builder.op, "mul"), sizes)
 
     def for_each_row(self, block: ir.Block, span: Span) -> ir.Block:

@@ -9,9 +9,9 @@ from polykern.targets.cpu.groups.lane_formulas import Formulas
 from polykern.targets.cpu.locality.interchange import should_interchange
 from polykern.targets.cpu.locality.invariants import keep_gathers
 from polykern.targets.cpu.locality.jam import jam_loops
-from polykern.targets.cpu.locality.runs import in_runs
 from polykern.targets.cpu.locality.strided_loops import share_strided_loops
 from polykern.targets.cpu.vectorise.choices import Program
+from polykern.targets.cpu.vectorise.runs import in_runs
 from polykern.targets.cpu.weights import weight
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from polykern.targets.cpu.groups.fission import map_regions
 from polykern.targets.cpu.groups.ids import WIDE_BLOCK
-from polykern.targets.cpu.locality.runs import in_runs
 from polykern.targets.cpu.remarks import Remarks, Usually
 from polykern.targets.cpu.short_loops import rounds
 from polykern.targets.cpu.vectorise.costs import HEAVY, accessed, is_heavy, only_moves
@@ -25,6 +24,7 @@ from polykern.targets.cpu.vectorise.memory.rows import (
 )
 from polykern.targets.cpu.vectorise.packs import in_packs
 from polykern.targets.cpu.vectorise.registers import INTS, LONGS, MAX_LANES, Wide
+from polykern.targets.cpu.vectorise.runs import in_runs
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.targets.cpu.vectorise.statements import Vectoriser
 from polykern.targets.cpu.vectorise.totals import Total, find_totals, gather_atomics, in_cells
@@ -46,11 +46,11 @@ _ONLY_MOVES = "it does little but read or write scattered elements, which vector
 class Program:
     """Vectorises the functions of one kernel."""
 
-    def __init__(self, kernel: ir.Kernel, items: ir.Expr | None) -> None:
-        """`items` counts the work-items of a plain launch."""
-        self._items = items
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self.items: ir.Expr | None = None  # counts the launch's, if a call runs a block of a row
         self.apart: Container[ir.Expr] = set(kernel.function.parameters) if kernel.disjoint else ()
         self.remarks = Remarks()
+        self._runs: dict[int, tuple[ir.For, ir.Block]] = {}  # by the id of a loop, which it keeps
         self._kernel, self.fast_math = kernel, kernel.fast_math
         self._variants = Variants(self._for_variant, self.remarks)
 
@@ -119,7 +119,7 @@ class Program:
 
     def _packs(self, loop: ir.For, shapes: Shapes, totals: dict[ir.Var, Total]) -> ir.Block:
         start = functools.partial(self._vectoriser, loop.body, shapes)
-        return in_packs(loop, shapes, totals, start, self._items if loop.hint else None)
+        return in_packs(loop, shapes, totals, start, self.items if loop.hint else None)
 
     def _vectoriser(self, block: ir.Block, shapes: Shapes, units: int) -> Vectoriser:
         widths = [
@@ -141,7 +141,9 @@ class Program:
     def _runs_alone(self, loop: ir.For, lanes: Shapes) -> str | None:
         """Why a loop along each work-item's own row is not for several of them at once, if so.
         With no words, it is because its rounds make better lanes."""
-        runs = (replace(run, start=loop.start, stop=loop.stop) for run in _loops(_in_runs(loop)))
+        runs = (
+            replace(run, start=loop.start, stop=loop.stop) for run in _loops(self._in_runs(loop))
+        )
         reasons = [self._why_alone(run, lanes) for run in runs]
         if "" in reasons and self._own_runs(loop):
             return ""
@@ -182,9 +184,14 @@ class Program:
             return False
         return is_heavy(loop.body) or (_is_even(loop) and not in_order)
 
+    def _in_runs(self, loop: ir.For) -> ir.Block:
+        if id(loop) not in self._runs:
+            self._runs[id(loop)] = loop, _in_runs(loop)
+        return self._runs[id(loop)][1]
+
     def _own_runs(self, loop: ir.For) -> ir.Block:
         """The loop in runs, if that makes its clamped or wrapped indices even. Else nothing."""
-        runs = () if carried(loop) else _in_runs(loop)
+        runs = () if carried(loop) else self._in_runs(loop)
         return runs if any(_is_even(run) and self._gains_alone(run) for run in _loops(runs)) else ()
 
     def _own_run(self, run: ir.For) -> ir.Block:

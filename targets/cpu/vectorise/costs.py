@@ -5,9 +5,8 @@ The figures are rough cycles for one lane, as on the x86 processors of the 2020s
 
 from __future__ import annotations
 
-from polykern.targets.cpu.vectorise.memory.moves import MAX_PERMUTED, is_near
 from polykern.targets.cpu.vectorise.memory.places import locate
-from polykern.targets.cpu.vectorise.memory.records import MAX_STRIDE
+from polykern.targets.cpu.vectorise.memory.records import MAX_PERMUTED, MAX_STRIDE, is_near, windows
 from polykern.targets.cpu.vectorise.registers import has_register
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.targets.cpu.weights import arithmetic
@@ -55,7 +54,9 @@ def only_moves(block: ir.Block, shapes: Shapes) -> bool:
     )
     alone = _ROUND + _OPERATION * operations + _ACCESS * len(every)
     alone += _MISPREDICTED * (branches - len(tests))
-    return sum(_apart(access, access in writes, shapes) for access in every) > alone
+    blocks = [block, *(inner for s in statements for inner in traversal.blocks(s))]
+    shared = {load: w.reach + 1 for b in blocks for load, w in windows(b, shapes).items()}
+    return sum(_apart(a, a in writes, shapes) / shared.get(id(a), 1) for a in every) > alone
 
 
 def _apart(access: ir.Expr, is_written: bool, shapes: Shapes) -> float:

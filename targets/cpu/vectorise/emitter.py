@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from polykern.targets.cpu.vectorise.registers import (
     INTS,
@@ -20,7 +21,7 @@ from polykern.targets.cpu.vectorise.registers import (
 )
 from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Scalar, Type
+from polykern.transpiler.ir.types import Buffer, Scalar, Space, Type
 
 
 class Emitter:
@@ -29,6 +30,7 @@ class Emitter:
         self.units, self.masks = units, masks
         self.span = NOWHERE
         self.code: list[ir.Stmt] = []
+        self.in_scope: dict[object, Any] = {}  # what is put here goes at the end of its block
 
     def emit(self, *statements: ir.Stmt) -> None:
         self.code += statements
@@ -36,7 +38,10 @@ class Emitter:
     def nested(self, write: Callable[[], object]) -> ir.Block:
         """What a function emits, as a block of its own."""
         outer, span, self.code = self.code, self.span, []
+        known = dict(self.in_scope)
         write()
+        for key in [key for key, value in self.in_scope.items() if known.get(key) is not value]:
+            del self.in_scope[key]
         block, self.code, self.span = tuple(self.code), outer, span
         return block
 
@@ -54,6 +59,11 @@ class Emitter:
         parts = self.parts(register)
         names = [f"{name}_{part}" for part in parts] if len(parts) > 1 else [name]
         return tuple(ir.Var(each, register, generated=generated) for each in names)
+
+    def buffer(self, name: str, register: Register, *shape: int) -> ir.Var:
+        var = builder.temporary(name, Buffer(register, Space.PRIVATE, shape))
+        self.emit(ir.Allocate(var, tuple(map(integer, shape)), span=self.span))
+        return var
 
     def assign(self, variables: Wide, values: Wide, declares: ir.Declares = None) -> None:
         for var, value in zip(variables, values, strict=True):

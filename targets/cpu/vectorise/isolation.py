@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from polykern.targets.cpu.vectorise.departures import with_own_counters
 from polykern.targets.cpu.vectorise.lane_by_lane import Serial
 from polykern.targets.cpu.vectorise.memory.places import root
 from polykern.targets.cpu.vectorise.registers import has_register, register_for
@@ -30,7 +31,9 @@ def isolate(
     block: ir.Block, lane: ir.Var | None, varying: Iterable[ir.Var], alone: Chooser
 ) -> tuple[ir.Block, Shapes]:
     """`alone` gives a reason for each loop that is better run so."""
-    block, seeds = _without_views(block), set(varying)
+    seeds = set(varying)
+    block = map_statements(_without_views(block), _without_else)
+    block = with_own_counters(block, lambda each: Shapes(each, lane, seeds))
     while True:
         shapes = Shapes(block, lane, seeds)
         isolator = _Isolator(
@@ -41,6 +44,14 @@ def isolate(
             return block, shapes
         block = isolated
         seeds.update(traversal.writes(tuple(isolator.found)))
+
+
+def _without_else(branch: ir.Stmt) -> ir.Block:
+    """What follows a `break` needs no mask but the loop's own."""
+    match branch:
+        case ir.If(_, (*_, ir.Break()), otherwise) if type(branch) is ir.If:
+            return replace(branch, otherwise=()), *otherwise
+    return (branch,)
 
 
 def _without_views(block: ir.Block) -> ir.Block:

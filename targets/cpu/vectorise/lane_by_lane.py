@@ -114,7 +114,7 @@ class LaneByLane:
     def _spill(self, var: ir.Var, lane: ir.Var) -> tuple[Wide, ir.Element]:
         value = self._vectoriser.values[var]
         register = self._vectoriser.register_of(var)
-        array = self._vectoriser.memory.buffer(f"{var.name}_lanes", register, len(value))
+        array = self._code.buffer(f"{var.name}_lanes", register, len(value))
         elements = tuple(ir.Element(array, (integer(k),)) for k in range(len(value)))
         for element, part in zip(elements, value, strict=True):
             self._code.emit(ir.Store(element, part, span=self._code.span))
@@ -135,15 +135,15 @@ class LaneByLane:
         code.emit(ir.While(builder.op("ne", active, 0), body, span=span))
 
     def _with_own_elements(self, block: ir.Block, lane: ir.Var) -> ir.Block:
-        memory = self._vectoriser.memory
-        if memory.private.keys().isdisjoint(traversal.mentions(block)):
+        memory, private = self._vectoriser.memory, self._vectoriser.private
+        if private.registers.keys().isdisjoint(traversal.mentions(block)):
             return block
 
         def own(element: ir.Expr) -> ir.Element | None:
-            if isinstance(element, ir.Element) and root(element.array) in memory.private:
+            if isinstance(element, ir.Element) and root(element.array) in private.registers:
                 place = memory.place(element)
                 assert place
-                return traversal.map_operands(memory.own_element(place, lane), read)
+                return traversal.map_operands(private.element(place, lane), read)
             return None
 
         def read(value: ir.Expr) -> ir.Expr:

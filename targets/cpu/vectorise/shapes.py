@@ -18,7 +18,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.types import Scalar
 
-_LINEAR_TYPES = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
+LINEAR_TYPES = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
 _MONOTONIC = {
     *("add", "sub", "mul", "div", "fma", "shr", "floor_div", "from_end"),
     *("min", "max", "minimum", "maximum", "floor", "ceil", "trunc", "rint"),
@@ -91,7 +91,7 @@ class Shapes:
         known = self.slopes.get(var)
         if var in self._rejected:
             return False
-        if slope is None or var.type not in _LINEAR_TYPES:
+        if slope is None or var.type not in LINEAR_TYPES:
             self._rejected.add(var)
             return self.slopes.pop(var, None) is not None
         if known == slope or isinstance(known, ir.Var):
@@ -116,7 +116,7 @@ class Shapes:
     def slope(self, value: ir.Expr) -> ir.Expr | None:
         """Of an integer, in its type. None if it is varying."""
         type = value.type
-        if type not in _LINEAR_TYPES:
+        if type not in LINEAR_TYPES:
             return None
         assert isinstance(type, Scalar)
         if not self.varies(value):

@@ -17,8 +17,11 @@ from polykern.targets.cpu.vectorise import arithmetic
 from polykern.targets.cpu.vectorise.emitter import Emitter, each
 from polykern.targets.cpu.vectorise.lane_by_lane import LaneByLane, Serial
 from polykern.targets.cpu.vectorise.memory import atomics
+from polykern.targets.cpu.vectorise.memory.gathers import Gathers
 from polykern.targets.cpu.vectorise.memory.moves import Memory
+from polykern.targets.cpu.vectorise.memory.private import PrivateArrays
 from polykern.targets.cpu.vectorise.registers import (
+    REGISTERS,
     Register,
     Wide,
     has_register,
@@ -72,6 +75,7 @@ class Vectoriser:
         self.code, self.shapes = code, shapes
         self.apart, self.scalar_code = program.apart, program.scalar_code
         self.values: dict[ir.Var, Wide] = {}
+        self.private, self.gathers = PrivateArrays(self), Gathers(self)
         self.memory, self.lanes = Memory(self), LaneByLane(self)
         self.has_rare_branches = False  # those with no `else`
         self._program = program
@@ -82,6 +86,12 @@ class Vectoriser:
     @property
     def mask(self) -> Wide | None:
         return next((frame.mask for frame in reversed(self._frames) if frame.mask), None)
+
+    def masks(self, register: Register) -> list[tuple[ir.Expr, ...]]:
+        """For each part of a value, its mask as further operands."""
+        if not self.mask:
+            return [() for _ in self.code.parts(register)]
+        return [(part,) for part in self.code.convert(self.mask, register.mask)]
 
     def remark(self, what: Slowness, reason: str) -> None:
         self._program.remarks.add(self.code.span, what, reason)
@@ -128,13 +138,24 @@ class Vectoriser:
 
     def blended(self, var: ir.Var, new: Wide, old: Wide) -> Wide:
         """The lanes that are not active keep their values, if they can still read them."""
-        new, outlives = self.code.convert(new, register_of(old[0])), self.shapes.lifetimes.outlives
-        frames = self._frames[self._depths.get(var, 0) :]
-        is_first = var in self._unassigned and not any(frame.is_loop for frame in frames)
+        new, mask = self.code.convert(new, register_of(old[0])), self._changing(var)
         self._unassigned.discard(var)
-        if self.mask and not is_first and any(f.mask and outlives(var, f.block) for f in frames):
-            return self.code.select(self.mask, new, old)
-        return new
+        return self.code.select(mask, new, old) if mask else new
+
+    def _changing(self, var: ir.Var) -> Wide | None:
+        """The lanes that an assignment is for. None if it may as well be for all."""
+        frames, outlives = self._frames[self._depths.get(var, 0) :], self.shapes.lifetimes.outlives
+        if var in self._unassigned and not any(frame.is_loop for frame in frames):
+            return None
+        return self.mask if any(f.mask and outlives(var, f.block) for f in frames) else None
+
+    def _accumulate(self, var: ir.Var, update: ir.Op, mask: Wide) -> None:
+        """The other lanes add nothing. Then the next round need not wait for a blend."""
+        code, type, term = self.code, update.type, self.wide(update.operands[1])
+        nothing = ir.Literal(-0.0, type) if type.is_float and update.name == "add" else None
+        term = code.select(mask, term, code.splat(nothing or builder.zero(type)))
+        code.assign(self.values[var], each(update.name, self.values[var], term))
+        self._unassigned.discard(var)
 
     def _assign(self, var: ir.Var, value: Wide, declares: ir.Declares) -> None:
         if declares:
@@ -163,6 +184,12 @@ class Vectoriser:
                     frame.has_lost_lanes = True
 
     def statement(self, statement: ir.Stmt) -> None:
+        if isinstance(statement, ir.For | ir.While):
+            self.gathers.forget(statement)
+        self._statement(statement)
+        self.gathers.forget(statement)
+
+    def _statement(self, statement: ir.Stmt) -> None:
         code, shapes = self.code, self.shapes
         code.span, diverges = statement.span, shapes.variance.diverges(statement)  # not its copy
         if statement.comment and self._is_rewritten(statement):
@@ -174,6 +201,12 @@ class Vectoriser:
             case Serial(then=block, reason=reason):
                 self._unassigned.difference_update(traversal.writes(block))
                 self.lanes.run(block, reason)
+            case ir.Assign(var, ir.Op() as update, None) if (
+                _adds_to(var, update)
+                and shapes.needs_registers(var)
+                and (mask := self._changing(var))
+            ):
+                self._accumulate(var, update, mask)
             case ir.Assign(var, value, declares) if shapes.needs_registers(var):
                 self._assign(var, self.wide(value), declares)
             case ir.Assign(var, value, declares):
@@ -191,7 +224,7 @@ class Vectoriser:
                 code.emit(statement, replace(statement, var=slope))
             case ir.Allocate(var):
                 self._depths[var] = len(self._frames)
-                self.memory.allocate(var)
+                self.private.allocate(var)
             case ir.Store():
                 self.memory.store(statement)
             case ir.Atomic():
@@ -356,7 +389,7 @@ class Vectoriser:
                     return arithmetic.compute(code, value, operands)
                 return self.lanes.value(value, _why_indirect(value))
             case ir.Lookup():
-                return self.memory.lookup(value)
+                return self.gathers.lookup(value)
             case ir.Call(function):
                 results = self._program.call(self, value)
                 return results[0] if results else self.lanes.value(value, _why_scalar(function))
@@ -393,6 +426,11 @@ class Vectoriser:
             block = (ir.If(condition, taken(way), block, span=code.span),)
         code.emit(*block)
         return chosen
+
+
+def _adds_to(var: ir.Var, update: ir.Op) -> bool:
+    is_sum = update.name in ("add", "sub", "bit_or", "bit_xor") and update.operands[0] is var
+    return is_sum and update.type in REGISTERS
 
 
 def _why_scalar(function: ir.Function) -> str:

@@ -17,6 +17,7 @@ from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect
+from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.rebuilding import map_statements, substitute
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
 
@@ -125,23 +126,35 @@ def gather_atomics(loop: ir.For, apart: Container[ir.Expr]) -> Gathered:
             return
         span = atomic.span
         element = traversal.map_operands(atomic.element, lambda part: outside.value(part) or part)
-        total = builder.temporary("subtotal", atomic.type)
-        reached = builder.temporary("reached", Scalar.INT32)  # or else the element may not exist
-        last = replace(atomic, kind=_kind(atomic), element=element, operands=(total,), comment=None)
-        before.append(ir.Assign(total, _identity(atomic), "variable", span=span))
-        before.append(ir.Assign(reached, builder.zero(Scalar.INT32), "variable", span=span))
-        after.append(ir.If(builder.op("ne", reached, 0), (last,), span=span))
-        totals[total] = Total(
-            lambda a, b: updated(replace(last, operands=(b,)), a), is_idempotent=True
-        )
-        totals[reached] = Total(functools.partial(builder.op, "bit_or"), is_idempotent=True)
-        operand = builder.temporary("operand", atomic.type)
-        yield ir.Assign(operand, atomic.operands[0], "const", span=span, comment=atomic.comment)
-        yield ir.Assign(total, updated(replace(atomic, operands=(operand,)), total), span=span)
-        yield ir.Assign(reached, builder.number(1, Scalar.INT32), span=span)
+        is_narrow = not inner and _is_small_count(atomic, loop)
+        identity = zero(Scalar.INT32) if is_narrow else _identity(atomic)
+        total = builder.temporary("subtotal", identity.type)
+        last = replace(atomic, kind=_kind(atomic), element=element, comment=None)
+        operand = builder.temporary("operand", total.type)
+        before.append(ir.Assign(total, identity, "variable", span=span))
+        totals[total] = Total(functools.partial(_applied, last), is_idempotent=True)
+        value = builder.cast(atomic.operands[0], builder.scalar(total))
+        yield ir.Assign(operand, value, "const", span=span, comment=atomic.comment)
+        yield ir.Assign(total, _applied(atomic, total, operand), span=span)
+        # The element may not exist unless a lane got here. A float's total may not show that.
+        is_reached = builder.op("ne", total, identity)
+        if atomic.type.is_float:
+            flag = builder.temporary("reached", Scalar.INT32)
+            before.append(ir.Assign(flag, builder.zero(Scalar.INT32), "variable", span=span))
+            totals[flag] = Total(functools.partial(builder.op, "bit_or"), is_idempotent=True)
+            yield ir.Assign(flag, builder.number(1, Scalar.INT32), span=span)
+            is_reached = builder.op("ne", flag, 0)
+        once = replace(last, operands=(builder.cast(total, atomic.type),))
+        after.append(ir.If(is_reached, (once,), span=span))
 
     body = map_statements(loop.body, change)
     return Gathered(tuple(before), replace(loop, body=body), tuple(after), totals)
+
+
+def _applied(atomic: ir.Atomic, total: ir.Expr, operand: ir.Expr) -> ir.Expr:
+    if total.type is atomic.type:
+        return updated(replace(atomic, operands=(operand,)), total)
+    return builder.op(atomic.kind, total, operand)
 
 
 def _has_total(atomic: ir.Atomic) -> bool:
@@ -149,6 +162,14 @@ def _has_total(atomic: ir.Atomic) -> bool:
         atomic.type.is_integer and atomic.operands[0].type is atomic.type
     )
     return not atomic.result and atomic.kind in (*ir.UPDATE_OPERATIONS, "min", "max") and is_exact
+
+
+def _is_small_count(atomic: ir.Atomic, loop: ir.For) -> bool:
+    """Whether its total has 64 bits, but fits 32 if each lane comes to it at most once."""
+    is_long_sum = _kind(atomic) == "add" and atomic.type.is_integer and atomic.type.bits == 64
+    return (
+        is_long_sum and integer_value(atomic.operands[0]) == 1 and loop.counter.type is Scalar.INT32
+    )
 
 
 def _kind(atomic: ir.Atomic) -> ir.AtomicKind:

@@ -39,7 +39,9 @@ class Sweeps(Patterns):
         if not scope.in_kernel:
             return forms
         forms += ["put"] * 8 + ["put_inside", "interleave", "signal", "tally"] * 3
-        forms += ["packet", "scratch"] * 2 + ["records"] * 6 * bool(self.fields)
+        forms += ["packet", "scratch", "neighbours", "neighbours", "insertion"] * 2 + [
+            "records"
+        ] * 6 * bool(self.fields)
         forms += ["fail"] * 25 * self.may_fail
         forms += ["walk", "rewrite"] * 4 * (not scope.loop)
         forms += ["shared_loop"] * 8 * (self.is_cooperative and scope.together and not scope.depth)
@@ -151,6 +153,49 @@ class Sweeps(Patterns):
             lines += self.perhaps_guarded(scope, [store])
         scope.tables += [table] * 2
         return lines + self.keep(scope, self.element(scope, table))
+
+    def _neighbours(self, scope):
+        """Members of a record that the data choose, some twice, with changes in between."""
+        kind, width, at = self.kind(), self.pick(2, 3, 3, 4, 7), self.fresh("at")
+        if is_own := self.chance(0.4):
+            shape = self.items, width
+            key = f"{self.given(self.pick('int32', 'int64'), shape[:1], 'shuffled')}[row]"
+        else:
+            shape, key = (40, width), self.key("near")
+        array = (self.target if is_own else self.given)(kind.name, shape)
+        fields, lines = [self.random.randrange(width) for _ in range(2 * width)], []
+        for field in self.random.sample(fields, self.pick(2, 3, width + 1)):
+            member = stored(f"{array}[{at}, {field}]", kind)
+            lines += self.keep(scope, member)
+            if self.chance(0.3):
+                store = f"{array}[{at}, {self.pick(*fields)}] = {self.value(scope, kind, 0)}"
+                lines += self.perhaps_guarded(scope, [store if is_own else f"{at} = {at} // 2"])
+        if self.chance(0.3):
+            lines += [f"for _ in range({self.small(scope)}):", *indent(lines)]
+        return [f"{at} = {key}", *self.perhaps_guarded(scope, lines)]
+
+    def _insertion(self, scope):
+        """An index on which the lanes agree until they leave its loop."""
+        kind, size, name, k = self.kind("int"), self.pick(3, 6, 20), *map(self.fresh, ("run", "at"))
+        array, new = self.given(kind.name, (self.items + size,)), self.fresh("new")
+        start = self.pick(size - 1, size - 1, self.either_way(size - 2), f"row % {size}")
+        test = f"{name}[{k} - 1] {self.pick('>', '<=')} {new}"
+        body = [f"{name}[{k}] = {name}[{k} - 1]", f"{k} -= 1"]
+        if self.chance(0.2):
+            body += [f"if {k} > 0 and ({self.guard(scope)}):", f"    {k} -= 1"]
+        in_memory = f"while {k} > row and {array}[{k}] > {new}:"
+        loop = self.pick(
+            [f"while {k} > 0 and {test}:", *indent(body)],
+            [f"while {k} > 0:", *indent([f"if {test}:", "    break", *body])],
+            [f"{k} += row", in_memory, f"    {k} -= 1", f"{k} -= row"],
+        )
+        lines = [f"{name} = pk.private({size}, {spelled(kind.name)}, fill=1)"]
+        lines += [f"for {k} in range({size}):", f"    {name}[{k}] = {array}[row + {k}]"]
+        lines += [f"{new} = {self.value(scope, kind, 0, False)}", f"{k} = {start}"]
+        lines += [*self.perhaps_guarded(scope, loop), f"{name}[{k}] = {new}"]
+        table = Table(name, kind, (size,), writable=True)
+        lines += self.keep(scope, self.element(scope, table))
+        return lines + self.keep(scope, self.index_value(k, size))
 
     # Operations that only some lanes may do
 

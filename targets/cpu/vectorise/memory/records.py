@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from typing import NamedTuple
 
 from polykern.targets.cpu.vectorise.memory.places import Place, locate, may_overlap, root
 from polykern.targets.cpu.vectorise.memory.rows import certain_loads
@@ -12,11 +13,13 @@ from polykern.targets.cpu.vectorise.registers import MAX_LANES
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.types import Pointer
+from polykern.transpiler.ir.types import Pointer, Scalar, Space
 
 MAX_STRIDE = MAX_LANES
+MAX_PERMUTED = 2 * MAX_LANES  # the elements of a table that is looked up in registers
+GATHERED_BYTES = 16  # of a record that each lane loads at once
 
 _STRAIGHT = ir.Store | ir.Assign | ir.Comment | ir.Blank
 
@@ -29,27 +32,62 @@ def _strided(access: ir.Expr, shapes: Shapes) -> tuple[Place, int] | None:
     return (place, stride) if 1 < stride <= MAX_STRIDE else None
 
 
-def windows(block: ir.Block, shapes: Shapes) -> dict[int, tuple[int, int]]:
-    """Of the members that are loaded with no branch between them, by a load's id: how far it is
-    from the first, and how far the last is."""
-    found: dict[int, tuple[int, int]] = {}
+def is_near(place: Place, shapes: Shapes) -> bool:
+    """Whether a pack's elements are likely to lie within two registers."""
+    is_narrow = place.type.bits <= 32 and place.at.value.type is Scalar.INT32
+    return (
+        is_narrow
+        and (place.length or MAX_PERMUTED + 1) > MAX_PERMUTED
+        and shapes.creeps(place.at.value)
+    )
+
+
+class Window(NamedTuple):
+    """The members of a record that are loaded together, as one of them sees them."""
+
+    start: ir.Expr  # the index of the first
+    skew: int  # from that to this one
+    reach: int  # and to the last
+
+
+def windows(block: ir.Block, shapes: Shapes) -> dict[int, Window]:
+    """For the members that are loaded with no branch between them, by a load's id."""
+    found: dict[int, Window] = {}
     for is_straight, run in itertools.groupby(block, lambda s: isinstance(s, _STRAIGHT)):
         statements = tuple(run) if is_straight else ()
         changing = {s.var for s in statements if isinstance(s, ir.Assign) and not s.declares}
-        records: dict[object, list[tuple[int, ir.Expr]]] = defaultdict(list)
+        records: dict[object, list[tuple[ir.Expr, Place]]] = defaultdict(list)
         for load in (load for s in statements for load in certain_loads(s)):
-            place, stride = _strided(load, shapes) or (None, 0)
+            place = locate(load, shapes)
             if (
                 place
+                and (width := _width(place, shapes))
                 and not accesses.loads(place.at.value)
                 and changing.isdisjoint(variables_read(load))
             ):
                 terms, offset = place.at.terms()
-                records[place.pointer, terms, stride, offset // stride].append((offset, load))
-        for loads in records.values():
-            lowest, highest = (end(offset for offset, _ in loads) for end in (min, max))
-            found |= {id(load): (offset - lowest, highest - lowest) for offset, load in loads}
+                records[place.pointer, terms, width, offset // width].append((load, place))
+        for members in records.values():
+            offsets = [place.at.terms()[1] for _, place in members]
+            lowest, reach = min(offsets), max(offsets) - min(offsets)
+            # The variables of the one that comes first are all assigned in time.
+            start = builder.op("sub", members[0][1].at.value, offsets[0] - lowest)
+            for (load, _), offset in zip(members, offsets, strict=True):
+                found[id(load)] = Window(start, offset - lowest, reach)
     return found
+
+
+def _width(place: Place, shapes: Shapes) -> int | None:
+    """How many neighbours may be loaded with it."""
+    slope = place.at.constant_slope
+    if shapes.varies(place.array) or getattr(place.array.type, "space", None) is Space.PRIVATE:
+        return None
+    if slope in range(-1, MAX_STRIDE + 1):
+        return slope if slope and slope > 1 else None
+    is_table = (place.length or MAX_PERMUTED + 1) <= MAX_PERMUTED
+    if is_table or place.type.bits < 32 or is_near(place, shapes):
+        return None
+    return GATHERED_BYTES // place.type.itemsize
 
 
 def whole_records(

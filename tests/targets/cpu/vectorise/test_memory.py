@@ -210,3 +210,82 @@ def view_leaves_a_loop(x, out):
 )
 def test_parts_that_run_lane_by_lane(function):
     assert_agrees(pk.kernel(function), integers(MOST + 9), integers(MOST))
+
+
+def neighbours(x, order, out):
+    i = pk.global_id()
+    at = order[i]
+    out[i] = x[at, 2] - 3 * x[at, 0]
+    if at % 3:
+        out[i] += x[at, 1] * x[at, 4] + x[at, 3]
+
+
+def gathered_again(x, order, out):
+    i = pk.global_id()
+    at = order[i]
+    total = x[at, 0] + x[at, 1]
+    x[at, 1] = total
+    total += x[at, 1] * x[at, 0]
+    for k in range(i % 3):
+        total += x[at, 0]
+        x[at, 0] += k + 1
+    if i % 2:
+        x[at, 0] = 7
+    out[i] = total + x[at, 0]
+
+
+def index_changes(x, order, out):
+    i = pk.global_id()
+    at = order[i]
+    total = x[at, 0]
+    while at > 9 and x[at, 0] != 5 and x[at, 0] != 6:
+        at //= 2
+    if i % 2:
+        total += x[at, 1]
+        at //= 3
+    out[i] = total + 10 * x[at, 0] + 100 * x[at, 1]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "index", "check"),
+    [("i4", "i4", True), ("f4", "i8", False), ("f8", "i4", False)],
+)
+@pytest.mark.parametrize("function", [neighbours, gathered_again, index_changes])
+def test_a_gather_serves_until_its_element_changes(function, dtype, index, check):
+    order = np.random.default_rng(0).permutation(MOST).astype(index)
+    x, out = integers(MOST, 5, high=20, dtype=dtype), np.zeros(MOST, dtype)
+    assert_agrees(pk.kernel(function, check=check), x, order, out)
+
+
+def test_neighbours_are_gathered_together():
+    arguments = integers(MOST, 5), integers(MOST), integers(MOST)
+    text = pk.kernel(neighbours).source("cpu", *arguments, ndrange=MOST)
+    assert "gather_records_int32_3(" in text
+
+
+def insertion(x, out):
+    i = pk.global_id()
+    best = pk.private(6, np.int32, fill=100)
+    for j in range(len(x)):
+        k = 5
+        if x[j, i] < best[k]:
+            while k > 0 and best[k - 1] > x[j, i]:
+                best[k] = best[k - 1]
+                k -= 1
+            best[k] = x[j, i]
+    out[i] = best[0] + 100 * best[k] + 10_000 * best[x[0, i] % 6]
+
+
+def scans_ahead(x, out):
+    i = pk.global_id()
+    j = i
+    while j < x.shape[1] and x[0, j] < 90:
+        j += 1
+    out[i] = j
+
+
+@pytest.mark.parametrize(("function", "shape"), [(insertion, (9, MOST)), (scans_ahead, (1, 150))])
+def test_lanes_that_agree_on_an_index_until_they_leave_need_no_gather(function, shape):
+    kernel, arguments = pk.kernel(function), (integers(*shape), integers(MOST))
+    assert_agrees(kernel, *arguments)
+    assert not kernel.compile("cpu", *arguments, ndrange=MOST).remarks

@@ -248,9 +248,9 @@ def loading(name, type, masked, stride=1, **options):
     def check(call, data):
         at = np.arange(data.count(t)) * stride
         active = data.active(t) | (not masked)
-        around = np.arange(options.get("reach", 0) + 1) - options.get("skew", 0)
+        around, skew = np.arange(options.get("reach", 0) + 1), options.get("skew", 0)
         array, least, start = data.memory(type, np.add.outer(at[active], around).ravel())
-        expected = np.where(active, array.take(at - least, mode="clip"), 0)
+        expected = np.where(active, array.take(at + skew - least, mode="clip"), 0)
         assert_same(call(start, *[-active.astype(int)] * masked), expected)
 
     options |= {"stride": stride} if stride > 1 else {}
@@ -273,11 +273,11 @@ def storing(name, type, masked, stride=1):
     return case(check, name, None, pointer(type), *[t] * stride, *[t.mask] * masked, **options)
 
 
-def scattered(data, type, indices, columns=1):
+def scattered(data, type, indices, columns=1, masked=True):
     """Gives the elements from each lane's on, and a gather's operands. Indices of 64 bits need
     them all, and those of lanes that are not active are wild."""
     t, base = register_for(type), (1 << 33) * (indices[0] is LONGS)
-    active = data.active(t)
+    active = data.active(t) | (not masked)
     at = data.rng.integers(-100, 100, (len(active), 1)) + np.arange(columns) + base
     array, least, start = data.memory(type, at[active])
     index = np.where(active, at[:, 0], data.values(indices[0], len(active)))
@@ -309,6 +309,20 @@ def tiling(type, *indices):
     return case(
         check, "load_tile", None, pointer(t), Scalar.UINT64, pointer(type), t.mask, *indices
     )
+
+
+def gathering_records(type, count, masked, *indices):
+    t = register_for(type)
+
+    def check(call, data):
+        expected, (start, mask, *index) = scattered(data, type, indices, count, masked)
+        room = np.zeros(4096, np.uint8)
+        members = room[-room.ctypes.data % 64 :].view(t.lane.dtype)[: count * data.count(t)]
+        call(members.ctypes.data, start, *[mask] * masked, *index)
+        assert_same(members.reshape(count, -1)[:, mask != 0], expected[:, mask != 0])
+
+    name, operands = "gather_records" + "_masked" * masked, (*[t.mask] * masked, *indices)
+    return case(check, name, None, pointer(t), pointer(type), *operands, count=count)
 
 
 def looking_up(type, length):
@@ -376,6 +390,9 @@ def moving(types, strides, lengths):
             yield storing("store", type, masked)
         for indices in [(INTS,), (LONGS, LONGS)] if type.bits < 64 else [(LONGS,)]:
             yield gathering(type, *indices)
+            counts = range(2, 128 // type.bits + 1) if type.bits >= 32 else ()
+            for count, masked in itertools.product(counts, (False, True)):
+                yield gathering_records(type, count, masked, *indices)
             yield from [tiling(type, *indices)] * bool(lengths and (strides[1:] or not indices[1:]))
         for stride, masked in itertools.product(strides, (False, True)):
             for skew, reach in [(0, 0), (1, stride - 1), *[(0, 1)] * bool(strides[1:])]:

@@ -12,12 +12,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from polykern.targets.cpu.groups.fission import map_regions
-from polykern.targets.cpu.locality.guards import MIRRORED, as_bounds, unswitched
 from polykern.targets.cpu.remarks import Usually
 from polykern.targets.cpu.vectorise.emitter import COMPARISONS
 from polykern.targets.cpu.vectorise.formulas import Outside
-from polykern.targets.cpu.vectorise.memory.moves import MAX_PERMUTED
-from polykern.targets.cpu.vectorise.memory.records import MAX_STRIDE
+from polykern.targets.cpu.vectorise.guards import MIRRORED, as_bounds, unswitched
+from polykern.targets.cpu.vectorise.memory.records import MAX_PERMUTED, MAX_STRIDE
 from polykern.targets.cpu.vectorise.registers import MAX_LANES, primitive
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.targets.cpu.weights import weight
