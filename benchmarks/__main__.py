@@ -40,7 +40,7 @@ def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", metavar="TABLE|WORKLOAD", help=", ".join(dict.fromkeys(known)))
-    add("--respellings", action="store_true", help="time three other spellings of each kernel")
+    add("--respellings", action="store_true", help="time four other spellings of each kernel")
     add("--clang", action="store_true", help="the same, compiled by clang")
     add("--wide", action="store_true", help="time ordinary kernels beside numba and Intel's OpenCL")
     add("--held-out", action="store_true", help="the same, for those that nobody may tune for")

@@ -28,7 +28,7 @@ REPLAYED = Contender("polykern", "polykern", "replayed", "replay_worker")
 LAUNCHED = Contender("polykern with no graph", "polykern", "launched", "replay_worker")
 JAX_OPERATOR = Contender("polykern", "polykern", "operator", "jax_worker")
 JAX = Contender("JAX", "jax", "native", "jax_worker")
-SPELLINGS = ("guards", "helpers", "loops")
+SPELLINGS = ("guards", "helpers", "loops", "arguments")
 
 MEAN_SPEED_GOAL = 2
 BEHIND_GOAL = 1.15  # a time over the best peer's

@@ -1,1 +1,1 @@
-"""The kernels of `with_polykern.py`, as three other people might write them."""
+"""The kernels of `with_polykern.py`, as four other people might write them."""
