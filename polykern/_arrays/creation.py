@@ -55,6 +55,10 @@ def ones(shape: Any, dtype: Any = None, *, device: Where = None) -> Array:
 def empty_like(x: Any, dtype: Any = None, *, shape: Any = None, device: Where = None) -> Any:
     """Uninitialised, with `x`'s shape and dtype. It is the kind of array that `x` is, and where
     `x` is; with `device=`, a `pk.Array` there."""
+    torch = sys.modules.get("torch")
+    is_plain = dtype is None and shape is None and device is None
+    if is_plain and torch and type(x) is torch.Tensor and x.is_contiguous():
+        return torch.empty_like(x)  # as nearly every call of an operator does
     return _like(x, None, dtype, shape, device)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import sys
 import types
 import weakref
@@ -13,7 +14,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polykern import _lazy
-from polykern._operators.patterns import Hole, Pattern, flatten, is_array, is_container
+from polykern._operators.patterns import (
+    PLAIN_TYPES,
+    Hole,
+    Pattern,
+    Structure,
+    flatten,
+    is_array,
+    is_container,
+    unflatten,
+)
 from polykern.runtime.launch.arguments import describe
 from polykern.runtime.reloading import follow_reloads
 from polykern.transpiler.errors import LaunchError
@@ -31,7 +41,6 @@ Apply = Callable[["Operator", tuple[Any, ...], dict[str, Any], list[Any]], Any]
 # The latest of each name, for a saved graph that calls it.
 BY_NAME: weakref.WeakValueDictionary[str, Operator] = weakref.WeakValueDictionary()
 
-_NUMBERS = frozenset((int, float, bool, types.NoneType, str))
 _appliers: dict[type, Apply] = {}  # for each class of a framework's arrays that has been met
 
 
@@ -45,15 +54,19 @@ class Operator(Wrapper):
         BY_NAME[self._name] = self
         follow_reloads(Operator)
 
+    def _start(self) -> None:
+        self._bindings: dict[Structure, tuple[Structure, list[Any]]] = {}
+        self._is_vetted = False  # a call has shown that it writes to no tensor that it is given
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        arrays: list[Any] = []
-        apply = None
+        arrays, apply = [], None
         for value in (*args, *kwargs.values()) if kwargs else args:
-            kind = type(value)
-            if kind in _appliers and apply in (None, _appliers[kind]):
-                apply = _appliers[kind]
+            if (kind := type(value)) in PLAIN_TYPES:
+                continue
+            if (own := _appliers.get(kind)) and (own is apply or apply is None):
+                apply = own
                 arrays.append(value)
-            elif kind not in _NUMBERS and (is_container(kind) or is_array(value)):
+            elif is_array(value) or is_container(kind):
                 apply = None
                 break
         if apply is None:
@@ -94,9 +107,20 @@ class Operator(Wrapper):
     def __repr__(self) -> str:
         return f"<polykern operator {self.__qualname__}>"
 
-    @functools.cached_property
-    def _signature(self) -> inspect.Signature:
-        return inspect.signature(self.__wrapped__)
+    def _bound(self, arguments: Pattern) -> tuple[Structure, list[Any]]:
+        """The same arguments in the order of the parameters, with the defaults, and with a
+        `_Numbered` for each array."""
+        structure, given = arguments
+        if structure not in self._bindings:
+            args, kwargs = unflatten(structure, map(_Numbered, itertools.count()))
+            bound = inspect.signature(self.__wrapped__).bind(*args, **kwargs)
+            bound.apply_defaults()
+            sources: list[Any] = []
+            self._bindings[structure] = flatten((bound.args, bound.kwargs), sources), sources
+        structure, sources = self._bindings[structure]
+        places, hole = map(_Numbered, itertools.count()), Hole.ARRAY
+        leaves = [next(places) if leaf is hole else leaf for leaf in given]
+        return structure, [leaves[each] if type(each) is _Numbered else each for each in sources]
 
     def _applier(self, arrays: Sequence[Any]) -> Apply:
         found: dict[str, Apply] = {}
@@ -123,7 +147,7 @@ class Call(NamedTuple):
     ) -> tuple[Call, list[Any]]:
         """Also gives the arrays."""
         arguments, arrays = Pattern.of((args, kwargs))
-        return Call(operator, arguments), arrays
+        return tuple.__new__(Call, (operator, arguments)), arrays
 
     def gradients(
         self, of_results: Sequence[Any], arrays: Sequence[Any], numbers: Container[int] = ()
@@ -136,22 +160,18 @@ class Call(NamedTuple):
         operator = self.operator
         if operator._backward is None:
             raise no_gradient(operator.__name__)
-        args, kwargs = self.arguments.filled(map(_Numbered, range(len(arrays))))
-        bound = operator._signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        leaves: list[Any] = []
-        structure = flatten((bound.args, bound.kwargs), leaves)
-        holes = tuple([Hole.ARRAY if type(leaf) is _Numbered else leaf for leaf in leaves])
-        in_order = (arrays[leaf] for leaf in leaves if type(leaf) is _Numbered)
-        args, kwargs = Pattern(structure, holes).filled(in_order)
-
+        structure, leaves = operator._bound(self.arguments)
+        filled = [arrays[leaf] if type(leaf) is _Numbered else leaf for leaf in leaves]
+        args, kwargs = unflatten(structure, iter(filled))
         returned: list[Any] = []
         flatten(operator._backward(*of_results, *args, **kwargs), returned)
         gradients: list[Any] = [None] * len(arrays)
         for leaf, gradient in zip(
             self._answered(leaves, returned, numbers), returned, strict=False
         ):
-            if gradient is None or is_array(leaf):  # an array that is a default needs none
+            if gradient is None or (
+                type(leaf) is not _Numbered and is_array(leaf)
+            ):  # an array that is a default needs none
                 continue
             if type(leaf) is not _Numbered:
                 raise self._wrong(f"returns a gradient for {describe(leaf)}, which is no array")
@@ -169,7 +189,9 @@ class Call(NamedTuple):
         """The arguments that the gradients are for: the arrays, perhaps with the optional ones
         that are None, or else all."""
         is_given = [type(leaf) is _Numbered or is_array(leaf) for leaf in leaves]
-        arrays = [leaf for leaf, given in zip(leaves, is_given, strict=True) if given]
+        arrays = list(itertools.compress(leaves, is_given))
+        if len(arrays) == len(returned):
+            return arrays
         optional = [
             leaf for leaf, given in zip(leaves, is_given, strict=True) if given or leaf is None
         ]

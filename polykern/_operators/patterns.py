@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from collections.abc import Iterable, Iterator
+import functools
+import types
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from polykern.runtime.memory.interop.borrowing import is_foreign
 from polykern.runtime.memory.storage import View
@@ -23,6 +23,10 @@ class Hole(enum.Enum):
     ARRAY = enum.auto()
 
 
+PLAIN_TYPES = frozenset((int, float, bool, types.NoneType, str))
+_HOLE = Hole.ARRAY  # which is quicker to find
+
+
 class Pattern(NamedTuple):
     """A value without its arrays. It can be hashed if all else in the value can."""
 
@@ -33,21 +37,25 @@ class Pattern(NamedTuple):
     def of(value: object) -> tuple[Pattern, list[Any]]:
         """Also gives the arrays."""
         leaves: list[Any] = []
-        structure, arrays = flatten(value, leaves), []
+        structure, arrays = flatten(value, leaves, _is_known_container), []
         for k, leaf in enumerate(leaves):
             if is_array(leaf):
                 arrays.append(leaf)
-                leaves[k] = Hole.ARRAY
-        return Pattern(structure, tuple(leaves)), arrays
+                leaves[k] = _HOLE
+        return tuple.__new__(Pattern, (structure, tuple(leaves))), arrays
 
     def filled(self, arrays: Iterable[Any]) -> Any:
         rest = iter(arrays)
-        leaves = [next(rest) if leaf is Hole.ARRAY else leaf for leaf in self.leaves]
+        if self.structure is None and self.leaves[0] is _HOLE:
+            return next(rest)
+        leaves = [next(rest) if leaf is _HOLE else leaf for leaf in self.leaves]
         return unflatten(self.structure, iter(leaves))
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, (np.ndarray, View)) or is_foreign(value)
+    if (kind := type(value)) in PLAIN_TYPES:
+        return False
+    return hasattr(kind, "__dlpack__") or isinstance(value, View) or is_foreign(value)
 
 
 def is_container(kind: type) -> bool:
@@ -56,10 +64,15 @@ def is_container(kind: type) -> bool:
     return hasattr(kind, "__dataclass_fields__") and not kind.__module__.startswith("polykern.")
 
 
-def flatten(value: Any, leaves: list[Any]) -> Structure:
+_is_known_container = functools.lru_cache(maxsize=256)(is_container)
+
+
+def flatten(
+    value: Any, leaves: list[Any], holds: Callable[[Any], bool] = is_container
+) -> Structure:
     """Appends the value's leaves."""
     kind = type(value)
-    if not is_container(kind):
+    if not holds(kind):
         leaves.append(value)
         return None
     keys: tuple[Any, ...] = ()
@@ -69,17 +82,28 @@ def flatten(value: Any, leaves: list[Any]) -> Structure:
         fields = [field.name for field in dataclasses.fields(value)]
         keys = tuple(getattr(value, "__dict__", fields))
         value = [getattr(value, key) for key in keys]
-    return kind, keys, tuple([flatten(item, leaves) for item in value])
+    children: list[Structure] = []
+    for item in value:
+        if holds(type(item)):
+            children.append(flatten(item, leaves, holds))
+        else:
+            children.append(None)
+            leaves.append(item)
+    return kind, keys, tuple(children)
 
 
 def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
     kind, keys, children = structure
-    items = [unflatten(child, leaves) for child in children]
+    items = []
+    for child in children:
+        items.append(next(leaves) if child is None else unflatten(child, leaves))
+    if kind is tuple or kind is list:
+        return kind(items)
     if kind is dict:
-        return dict(zip(keys, items, strict=True))
-    if issubclass(kind, (tuple, list)):
+        return dict(zip(keys, items, strict=True)) if keys else {}
+    if issubclass(kind, tuple):
         return kind(*items) if hasattr(kind, "_fields") else kind(items)
     value: Any = object.__new__(kind)
     for key, item in zip(keys, items, strict=True):

@@ -16,9 +16,9 @@ from polykern.runtime.devices.contract import Address, Dimensions, preferences
 from polykern.runtime.devices.reports import next_stamp
 from polykern.runtime.devices.streams import as_stream
 from polykern.runtime.launch.geometry import MAX_ITEMS
-from polykern.runtime.launch.lent_arrays import LentArrays, Span
+from polykern.runtime.launch.lent_arrays import Lent, LentArrays, Span
 from polykern.runtime.launch.rechecks import Registers, rechecks
-from polykern.runtime.launch.routes import Held, Lent, NoFastPath, Op, Recorder
+from polykern.runtime.launch.routes import Held, NoFastPath, Op, Recorder
 from polykern.runtime.memory import overlaps
 from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import Axes, Window
@@ -37,6 +37,7 @@ from polykern.transpiler.specialisation import (
 if TYPE_CHECKING:
     from polykern.runtime.launch.preparing import Launch
     from polykern.runtime.launch.warm import FastPath, Table
+    from polykern.runtime.memory.interop.owners import Shortcuts
 
 MAX_KEPT = 256  # grids of one route, and placements
 
@@ -139,10 +140,19 @@ class _Recorder(Recorder):
         self._dtype(self._fetch(Op.ATTRIBUTE, register, "_dtype"), value.dtype)
         self.views[reference] = register, value
 
-    def _lent(self, lent: Lent, reference: Reference, value: Any) -> None:
+    def _lent(self, register: int, reference: Reference, value: Any, reading: Shortcuts) -> None:
         if not isinstance(value, View) or _form(value._window, value.itemsize).compiled_for is None:
             raise NoFastPath
-        self.lent[reference] = lent, value
+        got = functools.partial(self._got, register)
+        dtype = self._launch.call.arguments.foreign[reference].dtype
+        if isinstance(dtype, np.dtype):
+            self._dtype(got("dtype"), dtype)
+        else:
+            self._step(Op.IS, got("dtype"), dtype)
+        for getter, expected in reading.place:
+            self._step(Op.SAME, got(getter), expected)
+        layout = got(reading.address), got("shape"), got(reading.strides), reading.stride_bytes
+        self.lent[reference] = Lent(register, *layout), value
 
     def _part(self, reference: Reference, part: str, axis: int) -> Any:
         if reference in self.lent:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from polykern.runtime.launch.geometry import MAX_ITEMS
-from polykern.runtime.launch.routes import Held, Instruction, Lent, NoFastPath, Op, Recorder
+from polykern.runtime.launch.routes import Held, Instruction, NoFastPath, Op, Recorder
 from polykern.runtime.launch.scalars import data_of
 from polykern.runtime.memory import file_maps, overlaps
 from polykern.runtime.memory.storage import HostArray, View
@@ -33,6 +33,7 @@ from polykern.transpiler.specialisation import (
 if TYPE_CHECKING:
     from polykern.runtime.launch.preparing import Launch
     from polykern.runtime.launch.warm import FastPath, Table
+    from polykern.runtime.memory.interop.owners import Shortcuts
 
 # What the launcher hashes to find the routes worth trying: these attributes of a value of this
 # type, or with none, which object it is. Of any other value it hashes the type.
@@ -109,11 +110,15 @@ class _Recorder(Recorder):
         self._step(Op.BUFFER, register)
         self._laid_out(register, reference, np.asarray(value))
 
-    def _lent(self, lent: Lent, reference: Reference, value: Any) -> None:
-        if lent.stride_bytes != value.itemsize:
+    def _lent(self, register: int, reference: Reference, value: Any, reading: Shortcuts) -> None:
+        from polykern.runtime.memory.interop import dlpack  # `import polykern` does without
+
+        array = self._launch.call.arguments.foreign[reference]
+        is_in_place = getattr(array, "is_cpu", False)  # and not a copy of a GPU's
+        if not (describer := is_in_place and dlpack.describer(array)):
             raise NoFastPath
-        self._step(Op.LENT, lent.address, lent.shape, lent.strides, value.itemsize)
-        self._laid_out(lent.address, reference, value)
+        self._step(Op.LENT, register, *describer, value.itemsize)
+        self._laid_out(register, reference, value)
 
     def _laid_out(self, register: int, reference: Reference, array: HostArray) -> None:
         if not (array.size and overlaps.is_native(array)):

@@ -7,12 +7,12 @@ streams, so nothing about the array is noted or kept, just as for the library's 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from polykern.runtime.devices.contract import Address
 from polykern.runtime.devices.queues import Queue, Usage
 from polykern.runtime.launch.rechecks import Registers
-from polykern.runtime.launch.routes import Lent, NoFastPath
+from polykern.runtime.launch.routes import NoFastPath
 from polykern.runtime.launch.scalars import data_of
 from polykern.runtime.memory.interop import lenders
 from polykern.runtime.memory.storage import View
@@ -23,6 +23,16 @@ if TYPE_CHECKING:
     from polykern.runtime.launch.preparing import Launch
 
 Span = tuple[int, int, int, bool]  # an array's register and bytes; if it is written
+
+
+class Lent(NamedTuple):
+    """The registers for one such array."""
+
+    array: int
+    address: int
+    shape: int
+    strides: int
+    stride_bytes: int  # in their unit; this is no register
 
 
 class LentArrays:
@@ -57,7 +67,7 @@ class LentArrays:
         spans, asked, home = [], None, None
         for register, start, end, written in lent:
             address, (array, alignment, find_stream) = values[register], self._facts[register]
-            if address % alignment:
+            if not address or address % alignment:
                 return None
             if find_stream is not asked:
                 asked, home = find_stream, lenders.adopted(self._context, *find_stream())

@@ -42,6 +42,7 @@ from polykern.transpiler.specialisation import (
 
 if TYPE_CHECKING:
     from polykern.runtime.launch.preparing import Launch
+    from polykern.runtime.memory.interop.owners import Getter, Shortcuts
 
 MAX_STEPS = 2048  # the launcher keeps its registers on the stack
 
@@ -70,7 +71,7 @@ class Op(enum.IntEnum):
     REAL = enum.auto()  # reads a float between a and b, or if c, one that is not finite
     TRUTH = enum.auto()  # reads bool(source)
     BUFFER = enum.auto()  # reads an array by the buffer protocol
-    LENT = enum.auto()  # reads one at the address source: shape a, strides b, item size c
+    LENT = enum.auto()  # reads one by DLPack's C function a: on the host, of dtype b, item size c
     ARRAY = enum.auto()  # the array has a axes and layout b, is wide if c, and is not empty
     ALIGNED = enum.auto()  # the array starts at a multiple of a
     USE = enum.auto()  # the array's elements are used, and if a, written
@@ -96,16 +97,6 @@ class Held(NamedTuple):
     """In a term, the number that a register has."""
 
     register: int
-
-
-class Lent(NamedTuple):
-    """The registers for another library's array."""
-
-    array: int
-    address: int
-    shape: int
-    strides: int
-    stride_bytes: int  # in their unit; this is no register
 
 
 class NoFastPath(Exception):
@@ -202,34 +193,25 @@ class Recorder(abc.ABC):
     def _array(self, register: int, reference: Reference, value: Any) -> None: ...
 
     @abc.abstractmethod
-    def _lent(self, lent: Lent, reference: Reference, value: Any) -> None: ...
+    def _lent(self, register: int, reference: Reference, value: Any, reading: Shortcuts) -> None:
+        """As `_array`, for another library's. `value` is polykern's over the same memory."""
 
     def _foreign_array(self, register: int, reference: Reference, value: Any) -> None:
-        """`value` is polykern's array over the same memory."""
         array = self._launch.call.arguments.foreign[reference]
         shortcuts = borrowing.shortcuts(array)
-        if shortcuts is None or not shortcuts.hold_for(array):
+        if shortcuts is None or any(objects(None) for objects in shortcuts.objections):
             raise NoFastPath
-
-        def got(getter: Any) -> int:
-            return self._fetch(
-                Op.ATTRIBUTE if isinstance(getter, str) else Op.CALL, register, getter
-            )
-
         self._step(Op.TYPE, register, type(array))
-        for test in shortcuts.launch_tests:
-            self._step(Op.IS, self._fetch(Op.CALL, _ARGS, test), False)
-        if isinstance(array.dtype, np.dtype):
-            self._dtype(got("dtype"), array.dtype)
-        else:
-            self._step(Op.IS, got("dtype"), array.dtype)
-        for getter, expected in shortcuts.tests.items():
-            self._step(Op.SAME, got(getter), expected)
-        self._step(Op.INTEGER, address := got(shortcuts.address), 1, _INT64 - 1)
-        layout = got("shape"), got(shortcuts.strides), shortcuts.stride_bytes
-        self._lent(Lent(register, address, *layout), reference, value)
+        for objection in shortcuts.objections:
+            self._step(Op.IS, self._fetch(Op.CALL, _ARGS, objection), False)
+        for getter, expected in shortcuts.state:
+            self._step(Op.SAME, self._got(register, getter), expected)
+        self._lent(register, reference, value, shortcuts)
         if shortcuts.note_write and reference in self._launch.written:
-            got(shortcuts.note_write)
+            self._got(register, shortcuts.note_write)
+
+    def _got(self, register: int, getter: Getter) -> int:
+        return self._fetch(Op.ATTRIBUTE if isinstance(getter, str) else Op.CALL, register, getter)
 
     @abc.abstractmethod
     def _part(self, reference: Reference, part: str, axis: int) -> Any:

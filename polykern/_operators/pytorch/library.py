@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from polykern._operators.operators import Call, Operator, no_gradient, op
-from polykern._operators.patterns import Pattern
+from polykern._operators.patterns import Hole, Pattern
 from polykern._operators.pytorch import forms, running, shapes
 from polykern.runtime import recording
 from polykern.runtime.memory.interop.tensors import calls
@@ -22,6 +22,7 @@ Compute = Callable[[Call, Sequence[Any]], Results]
 _NAME = "polykern::call"
 _SCHEMA = "(Tensor[] arrays, SymInt[] ints, float[] floats, str form) -> Tensor[]"
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
+_ONE_ARRAY = Pattern(None, (Hole.ARRAY,))
 _is_watched, _has_grad = calls(torch).is_watched, torch.is_grad_enabled
 
 
@@ -30,18 +31,25 @@ def apply(
 ) -> Any:
     is_direct, requires_grad = not _is_watched(), False
     for array in arrays:
-        is_direct = is_direct and type(array) in _PLAIN and _is_ordinary(array)
-        requires_grad = is_direct and (requires_grad or array.requires_grad)
-    if is_direct and not (requires_grad and _has_grad()):
-        return running.run(operator, args, kwargs, arrays)
-    for array in () if is_direct else arrays:
+        if type(array) not in _PLAIN:
+            is_direct = False
+        elif array.requires_grad:
+            requires_grad = True
+    if is_direct:
+        try:
+            if not (requires_grad and _has_grad()):
+                return running.run(operator, args, kwargs, arrays)
+            call, arrays = Call.of(operator, args, kwargs)
+            pattern, results = _Job(call, _run_detached).through(_Function, arrays)
+            return pattern.filled(results)
+        except (LaunchError, RuntimeError):  # asking first would slow every call
+            if all(map(_is_ordinary, arrays)):
+                raise
+    for array in arrays:
         if isinstance(array, torch.fx.Proxy):
             return array.tracer.create_proxy("call_function", operator, args, kwargs)
     call, arrays = Call.of(operator, args, kwargs)
-    if is_direct:
-        pattern, results = _Job(call, _run_detached).through(_Function, arrays)
-    else:
-        pattern, results = dispatched(call, _as_tensors(arrays))
+    pattern, results = dispatched(call, _as_tensors(arrays))
     return pattern.filled(results)
 
 
@@ -84,7 +92,8 @@ def _as_tensors(arrays: Sequence[Any]) -> list[Any]:
 
 def _run(call: Call, tensors: Sequence[Any]) -> Results:
     args, kwargs = call.arguments.filled(tensors)
-    return Pattern.of(running.run(call.operator, args, kwargs, tensors))
+    returned = running.run(call.operator, args, kwargs, tensors)
+    return (_ONE_ARRAY, [returned]) if type(returned) is torch.Tensor else Pattern.of(returned)
 
 
 def _run_detached(call: Call, tensors: Sequence[Any]) -> Results:
@@ -95,10 +104,12 @@ def _run_detached(call: Call, tensors: Sequence[Any]) -> Results:
         pattern, results = _run(call, detached)
     finally:
         torch._C._set_grad_enabled(False)
-    if any(result.requires_grad for result in results):
-        raise LaunchError(f"{call.operator.__name__}() {shapes.CAPTURES_PARAMETER}")
-    # Autograd forbids changing a view that a `Function` returns.
-    return pattern, [result.detach() if result._is_view() else result for result in results]
+    for k, result in enumerate(results):
+        if result.requires_grad:
+            raise LaunchError(f"{call.operator.__name__}() {shapes.CAPTURES_PARAMETER}")
+        if result._is_view():  # autograd forbids changing a view that a `Function` returns
+            results[k] = result.detach()
+    return pattern, results
 
 
 # Autograd

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,8 +16,8 @@ from polykern.transpiler.errors import LaunchError
 
 torch: Any = sys.modules["torch"]
 
-_Tensor, _is_alias = torch.Tensor, torch._C._is_alias_of
-_vetted: weakref.WeakSet[Operator] = weakref.WeakSet()
+_Tensor, _storage_of = torch.Tensor, torch._C._storage_id
+_is_inferring = torch.is_inference_mode_enabled
 
 
 def run(
@@ -29,31 +28,29 @@ def run(
     polykern refuses a write to an argument before it happens. One by PyTorch's own operators shows
     only afterwards, in the argument's version.
     """
-    counted, changes = [], 0
+    storages, changes, has_versions = [], 0, not _is_inferring()
     for tensor in tensors:
-        if not tensor.is_inference():
-            counted.append(tensor)
-            changes -= tensor._version
-    if len(counted) < len(tensors) and operator not in _vetted:
+        storages.append(_storage_of(tensor))
+        try:
+            changes -= has_versions and tensor._version
+        except RuntimeError:  # it was made in inference mode
+            has_versions = False
+    if not (has_versions or operator._is_vetted):
         return _vet(operator, args, kwargs)
-    outer, running.arguments = running.arguments, tensors
+    outer, running.storages = running.storages, storages
     try:
         returned = operator.__wrapped__(*args, **kwargs)
     finally:
-        running.arguments = outer
-    for tensor in counted:
-        changes += tensor._version
-    if changes:
-        raise LaunchError(
-            f"{operator.__name__}() has written to an argument, but {LEAVE_UNCHANGED}"
-        )
+        running.storages = outer
+    if has_versions:
+        for tensor in tensors:
+            changes += tensor._version
+        if changes:
+            raise _written(operator)
     if type(returned) is _Tensor:
-        return _apart(returned, tensors)
+        return _apart(returned, storages)
     pattern, results = results_of(operator, returned)
-    seen = list(tensors)
-    for result in results:
-        seen.append(_apart(as_tensor(result, tensors[0]), seen))
-    return pattern.filled(seen[len(tensors) :])
+    return pattern.filled([_apart(as_tensor(result, tensors[0]), storages) for result in results])
 
 
 def as_tensor(array: Any, model: Any) -> Any:
@@ -65,21 +62,33 @@ def as_tensor(array: Any, model: Any) -> Any:
 
 
 def _vet(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A tensor of inference mode has no version, so the first call gets copies that have one."""
+    """The first call with tensors that may have no versions gets copies that have."""
     call, tensors = Call.of(operator, args, kwargs)
     with torch.inference_mode(False), torch.no_grad():
-        tensors = [_copy(tensor) if tensor.is_inference() else tensor for tensor in tensors]
+        tensors = list(map(_copy, tensors))
     args, kwargs = call.arguments.filled(tensors)
-    returned = run(operator, args, kwargs, tensors)
-    _vetted.add(operator)
+    versions = [tensor._version for tensor in tensors]
+    operator._is_vetted = True
+    try:
+        returned = run(operator, args, kwargs, tensors)
+    finally:
+        operator._is_vetted = [tensor._version for tensor in tensors] == versions
+    if not operator._is_vetted:
+        raise _written(operator)
     return returned
 
 
-def _apart(result: Any, others: Sequence[Any]) -> Any:
-    for other in others:
-        if _is_alias(result, other):
-            return _copy(result)
-    return result if result.is_contiguous() and not result.storage_offset() else _copy(result)
+def _written(operator: Operator) -> LaunchError:
+    return LaunchError(f"{operator.__name__}() has written to an argument, but {LEAVE_UNCHANGED}")
+
+
+def _apart(result: Any, storages: list[int]) -> Any:
+    """Adds its storage to those that later results must not have."""
+    storage = _storage_of(result)
+    if storage in storages or not result.is_contiguous() or result.storage_offset():
+        return _copy(result)
+    storages.append(storage)
+    return result
 
 
 def _copy(tensor: Any) -> Any:

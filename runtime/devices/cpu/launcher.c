@@ -106,19 +106,30 @@ static long long magnitude(long long n)
     return n < 0 ? -n : n;
 }
 
-// Another library's array, whose strides count elements.
-static int read_lent(Array* array, const Step* step, const Register* registers)
+// DLPack's `DLTensor`.
+typedef struct {
+    char* data;
+    int32_t device_type, device_id, rank;
+    uint32_t dtype;
+    int64_t *shape, *strides;
+    uint64_t byte_offset;
+} Tensor;
+enum { ON_HOST = 1 };
+
+static int read_lent(Array* array, const Step* step, PyObject* object)
 {
-    PyObject *shape = registers[step->a.integer].object, *strides = registers[step->b.integer].object;
-    const Py_ssize_t itemsize = step->c.integer, rank = PyTuple_Size(shape);
-    if (rank > MAX_RANK || PyTuple_Size(strides) != rank) return 0;
-    array->view = (Py_buffer){(void*)registers[step->source].integer, .len = itemsize, itemsize,
-                              .ndim = rank, .shape = array->shape, array->strides};
-    for (int axis = 0; axis < rank; ++axis) {
-        array->view.len *= array->shape[axis] = PyLong_AsSsize_t(PyTuple_GetItem(shape, axis));
-        array->strides[axis] = itemsize * PyLong_AsSsize_t(PyTuple_GetItem(strides, axis));
+    Tensor tensor;
+    if (((int (*)(PyObject*, Tensor*))step->a.integer)(object, &tensor)) return 0;
+    if (tensor.device_type != ON_HOST || tensor.dtype != step->b.integer) return 0;
+    if (!tensor.data || tensor.rank > MAX_RANK || (tensor.rank && !tensor.strides)) return 0;
+    const Py_ssize_t itemsize = step->c.integer;
+    array->view = (Py_buffer){tensor.data + tensor.byte_offset, .len = itemsize, itemsize,
+                              .ndim = tensor.rank, .shape = array->shape, array->strides};
+    for (int axis = 0; axis < tensor.rank; ++axis) {
+        array->view.len *= array->shape[axis] = tensor.shape[axis];
+        array->strides[axis] = itemsize * tensor.strides[axis];
     }
-    return !PyErr_Occurred();
+    return 1;
 }
 
 static int read_array(Array* array, const Step* step, long long narrow_span)
@@ -336,7 +347,7 @@ static int take(const Step* step, const Route* route, State* state)
         return ++state->array_count;
     case LENT:
         source->array = &state->arrays[state->array_count];
-        return read_lent(source->array, step, state->registers) && ++state->array_count;
+        return read_lent(source->array, step, object) && ++state->array_count;
     case ARRAY: return read_array(source->array, step, route->narrow_span);
     case ALIGNED: return !((intptr_t)source->array->view.buf & (a.integer - 1));
     case USE:

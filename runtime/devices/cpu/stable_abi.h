@@ -48,7 +48,6 @@ void PyEval_RestoreThread(PyThreadState*);
 PyThreadState* PyEval_SaveThread(void);
 double PyFloat_AsDouble(PyObject*);
 long long PyLong_AsLongLongAndOverflow(PyObject*, int* overflow);
-Py_ssize_t PyLong_AsSsize_t(PyObject*);
 unsigned long long PyLong_AsUnsignedLongLong(PyObject*);
 PyObject* PyLong_FromLong(long);
 PyObject* PyNumber_Index(PyObject*);

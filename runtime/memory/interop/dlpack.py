@@ -46,6 +46,13 @@ class _Versioned(ctypes.Structure):
     )
 
 
+class _ExchangeApi(ctypes.Structure):
+    _fields_ = (
+        ("version", c_uint32 * 2),
+        *((name, ctypes.c_void_p) for name in ("older", "allocate", "export", "adopt", "describe")),
+    )
+
+
 # Prototypes of our own, since any library may change those on `pythonapi`.
 _name_of = ctypes.PYFUNCTYPE(c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, c_char_p)(
@@ -85,6 +92,20 @@ def read(capsule: object) -> Layout:
         strides = tuple(dtype.itemsize * step for step in tensor.strides[: tensor.ndim])
     writable = not flags & (_READ_ONLY | _COPIED)  # what is written to a copy would be lost
     return Layout(tensor.data + tensor.byte_offset, shape, strides, dtype, writable)
+
+
+def describer(array: object) -> tuple[int, int] | None:
+    """The address of the C function that describes arrays of this type without exporting them, if
+    the type has one; and the four bytes in which it gives this array's dtype."""
+    capsule = getattr(type(array), "__dlpack_c_exchange_api__", None)
+    if type(capsule).__name__ != "PyCapsule":
+        return None
+    api, tensor = _ExchangeApi.from_address(_pointer_of(capsule, b"dlpack_exchange_api")), _Tensor()
+    if api.version[0] != VERSION[0] or not api.describe:
+        return None
+    describe = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, POINTER(_Tensor))(api.describe)
+    describe(array, tensor)
+    return api.describe, tensor.code | tensor.bits << 8 | tensor.lanes << 16
 
 
 def _dtype(tensor: _Tensor) -> np.dtype[Any]:

@@ -14,26 +14,23 @@ UNORDERED = -1  # as DLPack's stream
 
 
 Getter = str | Callable[[Any], Any]  # the name of an array's attribute, or a function of the array
+Tests = tuple[tuple[Getter, object], ...]  # each must give the value beside it
 # Gives the handle of the thread's current stream, and any object that the stream dies with.
 StreamFinder = Callable[[], tuple[int, object]]
 
 
 class Shortcuts(NamedTuple):
-    """How a warm launch reads arrays of one type and dtype, with no protocol."""
+    """How a warm launch reads arrays of one type, without exporting them."""
 
+    # On a GPU. The compiled launcher learns all these from DLPack's C interface.
     address: Getter
     strides: Getter
     stride_bytes: int  # in their unit
-    # What must hold for an array to be like this one, and what must hold for the whole launch.
-    tests: dict[Getter, object]
-    launch_tests: tuple[Callable[[object], bool], ...] = ()  # each gives False
+    place: Tests
+    # Anywhere.
+    state: Tests = ()
+    objections: tuple[Callable[[object], bool], ...] = ()  # each is asked once for a launch
     note_write: Callable[[Any], None] | None = None
-
-    def hold_for(self, array: object) -> bool:
-        return not any(test(None) for test in self.launch_tests) and all(
-            (getattr(array, get) if isinstance(get, str) else get(array)) == expected
-            for get, expected in self.tests.items()
-        )
 
 
 class Owner:
@@ -70,7 +67,7 @@ class Owner:
 class _CuPy(Owner):
     def shortcuts(self) -> Shortcuts:
         address, index = map(operator.attrgetter, ("data.ptr", "data.device_id"))
-        return Shortcuts(address, "strides", 1, {index: index(self.array)})
+        return Shortcuts(address, "strides", 1, ((index, index(self.array)),))
 
     def stream_finder(self) -> StreamFinder:
         # Its interface gives the stream of the current device, which may not be the array's.
@@ -85,18 +82,16 @@ class _PyTorch(Owner):
 
     def shortcuts(self) -> Shortcuts:
         tensor, kind, known = self.array, type(self.array), tensors.calls(sys.modules["torch"])
-        tests: dict[Getter, object] = {kind.is_neg: False}
-        if tensor.is_cpu:
-            tests["is_cpu"] = True
-        else:
-            tests |= {"is_cuda": True, kind.get_device: tensor.get_device()}
+        place = ("is_cuda", True), (kind.get_device, tensor.get_device())
+        state: Tests = ((kind.is_neg, False),)
         if tensor.is_complex():
-            tests[kind.is_conj] = False
-        if not tensor.requires_grad:
-            tests["requires_grad"] = False
-        of_launch = (known.is_watched, known.has_grad)[: 1 + tensor.requires_grad]
+            state += ((kind.is_conj, False),)
+        if tensor.requires_grad:
+            objections: Any = known.is_watched, known.has_grad
+        else:
+            objections, state = (known.is_watched,), (*state, ("requires_grad", False))
         reading = kind.data_ptr, kind.stride, tensor.itemsize
-        return Shortcuts(*reading, tests, of_launch, known.note_write)
+        return Shortcuts(*reading, place, state, objections, known.note_write)
 
     def capsule(self, on_host: bool) -> object:
         torch, tensor = sys.modules["torch"], self.array

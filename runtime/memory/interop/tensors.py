@@ -20,7 +20,7 @@ LEAVE_UNCHANGED = "an operator must leave its arguments unchanged: write to a ne
 
 
 class _Running(threading.local):
-    arguments: Sequence[Any] = ()  # those of the operator that this thread is in
+    storages: Sequence[int] = ()  # of the arguments of the operator that this thread is in
 
 
 running = _Running()
@@ -102,12 +102,12 @@ class Calls:
             core._dispatch_tls_is_dispatch_key_included,
             core.DispatchKey.PreDispatch,
         )
-        is_alias, increment_version = core._is_alias_of, core._increment_version
+        storage_of, increment_version = core._storage_id, core._increment_version
 
         def is_watched(_: object = None) -> bool:
             """False only if nothing traces, transforms or intercepts this thread's operators."""
-            return bool(
-                modes()
+            return (  # type: ignore[no-any-return]
+                modes() > 0
                 or is_tracing()
                 or transforms()
                 or forward_ad._current_level >= 0
@@ -116,9 +116,8 @@ class Calls:
 
         def note_write(tensor: Any) -> None:
             """So that `backward` refuses a saved tensor that a kernel has since changed."""
-            for argument in running.arguments:
-                if is_alias(argument, tensor):
-                    raise LaunchError(f"this writes to an argument, but {LEAVE_UNCHANGED}")
+            if (storages := running.storages) and storage_of(tensor) in storages:
+                raise LaunchError(f"this writes to an argument, but {LEAVE_UNCHANGED}")
             increment_version((tensor,))
 
         self.is_watched, self.note_write = is_watched, note_write
