@@ -16,6 +16,7 @@ USUAL = {
     "kernels": (tables.kernels, [*WORKLOADS, *RANDOM, *LAUNCHES]),
     "checks": (tables.checks, [*KERNELS, *INDIRECT]),
     "graphs": (tables.graphs, list(REPLAYS)),
+    "torch": (tables.in_pytorch, list(tables.ON_TENSORS)),
     "jax": (tables.in_jax, ["jitted-call"]),
     "start-up": (tables.start_up, ["first-call"]),
     "library": (tables.algorithms, list(library.WORKLOADS)),
@@ -31,8 +32,9 @@ WIDE = {
     "held-out": (tables.wide_set, list(wide.HELD_OUT)),
 }
 # With their distributions. pyopencl stands for Intel's runtime.
-PEERS = {name: name for name in ("numba", "taichi", "jax", "pyopencl")} | {"warp": "warp-lang"}
-USUAL_PEERS, WIDE_PEERS = ["numba", "taichi", "warp", "jax"], ["numba", "pyopencl"]
+PEERS = {name: name for name in ("numba", "taichi", "torch", "jax", "pyopencl")}
+PEERS["warp"] = "warp-lang"
+USUAL_PEERS, WIDE_PEERS = ["numba", "taichi", "warp", "torch", "jax"], ["numba", "pyopencl"]
 
 
 def command_line() -> argparse.ArgumentParser:

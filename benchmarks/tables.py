@@ -26,6 +26,8 @@ OUR_LIBRARY = Contender("polykern", "polykern", "polykern", "library_worker")
 NUMPYS_LIBRARY = Contender("NumPy", "numpy", "numpy", "library_worker")
 REPLAYED = Contender("polykern", "polykern", "replayed", "replay_worker")
 LAUNCHED = Contender("polykern with no graph", "polykern", "launched", "replay_worker")
+WITH_TENSORS = Contender("polykern", "polykern", "ours", "torch_worker")
+TENSORS_PEER = Contender("its peer", "torch", "peer", "torch_worker")
 JAX_OPERATOR = Contender("polykern", "polykern", "operator", "jax_worker")
 JAX = Contender("JAX", "jax", "native", "jax_worker")
 SPELLINGS = ("guards", "helpers", "loops", "arguments")
@@ -38,6 +40,13 @@ BANDWIDTH_GOAL = 0.9
 IMPORT_GOAL, CACHED_CALL_GOAL = 0.05, 0.02  # seconds
 REPLAY_GOAL = 0.5e-6  # seconds for each launch
 JAX_GOAL = 2  # a time over the native operation's
+# Each call's title and its peer's; and its goal, in seconds or as a part of the peer's time.
+ON_TENSORS = {
+    "cpu-launch": ("Launch on CPU tensors", "NumPy's arrays", 4e-6, None),
+    "gpu-launch": ("Launch on CUDA tensors, no GPU", "`pk.Array`s", 15e-6, None),
+    "eager-call": ("`@pk.op`", "`custom_op`", None, 0.5),
+    "recorded-call": ("`@pk.op`, requiring grad", "`custom_op`", None, None),
+}
 START_ROUNDS = 3
 # Speeds on the wide set: over numba's with AVX-512, without it and at worst, and over Intel's.
 WIDE_GOAL, NARROWER_GOAL, WORST_GOAL, INTEL_GOAL = 2.2, 1.7, 0.8, 2
@@ -110,6 +119,19 @@ def graphs(contest: Contest, names: list[str]) -> Table:
                 judged = verdict(duration(REPLAY_GOAL), ours <= REPLAY_GOAL)
                 launched = duration(times.get(LAUNCHED.name))
                 table.add(f"{REPLAYS[name]}", duration(ours), launched, judged)
+    return table
+
+
+def in_pytorch(contest: Contest, names: list[str]) -> Table:
+    table = Table(["Call", "Time", "Beside", "Its time", "Ratio", "Goal"])
+    with contest.between(WITH_TENSORS, TENSORS_PEER) as least:
+        for name in names if TENSORS_PEER.package in contest.packages else ():
+            (title, peer, seconds, share), times = ON_TENSORS[name], least(name)
+            if (ours := times.get(WITH_TENSORS.name)) and (theirs := times.get(TENSORS_PEER.name)):
+                judged = verdict(duration(seconds), ours <= seconds) if seconds else ""
+                judged = verdict(f"{share}", ours <= share * theirs) if share else judged
+                ratio = f"{ours / theirs:.2f}"
+                table.add(title, duration(ours), peer, duration(theirs), ratio, judged)
     return table
 
 

@@ -1,15 +1,15 @@
-"""A custom PyTorch operation, with one kernel forward and one backward.
+"""One custom operator for PyTorch and JAX, with a kernel forward and a kernel backward.
 
-The operation is the snake activation, x + sin(a x)² / a, with a learnt frequency `a` for each
-channel. Kernels take tensors as they are, with any strides. On `cuda` and `hip` they run in order
-on PyTorch's current stream; for other devices the tensors live on the CPU, and launches copy them.
+The operator is the snake activation, x + sin(a x)² / a, with a learnt frequency `a` for each
+channel. On `cuda` and `hip` the arrays live on that GPU. For other devices PyTorch's tensors live
+on the CPU, and launches copy them.
 """
 
 import argparse
 import math
 import operator
 
-import torch
+import numpy as np
 
 import polykern as pk
 
@@ -34,55 +34,83 @@ def snake_backward(x, frequency, grad_y, grad_x, grad_frequency):
         grad_frequency[c] = total
 
 
-class Snake(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x, frequency, device=None):
-        y = torch.empty_like(x)
-        snake_forward(x, frequency, y, ndrange=x.shape, device=device)
-        ctx.save_for_backward(x, frequency)
-        ctx.device = device
-        return y
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx, grad_y):
-        x, frequency = ctx.saved_tensors
-        grads = torch.empty_like(x), torch.empty_like(frequency)
-        snake_backward(x, frequency, grad_y, *grads, groups=len(x), device=ctx.device)
-        return *grads, None
+@pk.op
+def snake(x, frequency, device=None):
+    y = pk.empty_like(x)
+    snake_forward(x, frequency, y, ndrange=x.shape, device=device)
+    return y
 
 
-def snake_with_torch(x, frequency):
-    return x + torch.sin(frequency[:, None] * x) ** 2 / frequency[:, None]
+@snake.backward
+def snake_gradients(grad_y, x, frequency, device):
+    grads = pk.empty_like(x), pk.empty_like(frequency)
+    snake_backward(x, frequency, grad_y, *grads, groups=len(x), device=device)
+    return grads
+
+
+def snake_with(library, x, frequency):
+    return x + library.sin(frequency[:, None] * x) ** 2 / frequency[:, None]
+
+
+def inputs(channels, samples, dtype):
+    random = np.random.default_rng(0)
+    return random.standard_normal((channels, samples), dtype), 0.5 + random.random(channels, dtype)
+
+
+def in_pytorch(device, samples):
+    import torch
+
+    kind, _, index = device.name.partition(":")
+    home = f"cuda:{index}" if kind in ("cuda", "hip") else "cpu"  # PyTorch calls ROCm "cuda" too
+
+    def tensors(*sizes):
+        return [torch.tensor(a, device=home, requires_grad=True) for a in inputs(*sizes)]
+
+    x, frequency = tensors(16, samples, np.float32)
+
+    def with_gradients(y):
+        return y, *torch.autograd.grad(y.square().sum(), (x, frequency))
+
+    expected = with_gradients(snake_with(torch, x, frequency))
+    for f in (snake, torch.compile(snake, fullgraph=True, backend="aot_eager")):
+        found = with_gradients(f(x, frequency, device.name))
+        torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3)
+    print(f"On {device.name}, eager and compiled, the results agree with PyTorch's, gradients too.")
+
+    if device.supports(pk.float64):
+        torch.autograd.gradcheck(snake, (*tensors(2, 5, np.float64), device.name))
+        print("gradcheck passes.")
+    else:
+        print(f"gradcheck needs float64, which {device.name} lacks.")
+
+
+def in_jax(device, samples):
+    import jax
+
+    kind, _, index = device.name.partition(":")
+    home = jax.devices("rocm" if kind == "hip" else kind)[int(index or 0)]
+    x, frequency = jax.device_put(inputs(16, samples, np.float32), home)
+
+    def with_gradients(f):
+        y, backward = jax.vjp(f, x, frequency)
+        return y, *backward(2 * y)
+
+    expected = with_gradients(lambda *arrays: snake_with(jax.numpy, *arrays))
+    for found, wanted in zip(with_gradients(jax.jit(snake)), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=1e-3)
+    print(f"On {device.name}, under jax.jit, the results agree with JAX's, gradients too.")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", help="such as cuda, metal or sim; `polykern devices` has more")
     parser.add_argument("--size", type=int, default=4096, help="samples in each channel")
+    parser.add_argument("--jax", action="store_true", help="in place of PyTorch; cpu, cuda or hip")
     options = parser.parse_args()
     device = pk.device(options.device)
-    kind, _, index = device.name.partition(":")
-    home = f"cuda:{index}" if kind in ("cuda", "hip") else "cpu"  # PyTorch calls ROCm "cuda" too
-    torch.manual_seed(0)
-
-    def inputs(channels, samples, dtype):
-        x = torch.randn(channels, samples, dtype=dtype, device=home)
-        frequency = 0.5 + torch.rand(channels, dtype=dtype, device=home)
-        return x.requires_grad_(), frequency.requires_grad_()
-
-    x, frequency = inputs(16, options.size, torch.float32)
-    results = []
-    for y in (Snake.apply(x, frequency, device), snake_with_torch(x, frequency)):
-        results.append([y, *torch.autograd.grad(y.square().sum(), (x, frequency))])
-    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
-    print(f"On {device.name}, the results agree with PyTorch, and so do both gradients.")
-
-    if device.supports(pk.float64):
-        torch.autograd.gradcheck(Snake.apply, (*inputs(2, 5, torch.float64), device))
-        print("gradcheck passes.")
-    else:
-        print(f"gradcheck needs float64, which {device.name} lacks.")
+    if options.jax and device.name.partition(":")[0] not in ("cpu", "cuda", "hip"):
+        parser.error(f"JAX has no arrays on {device}")
+    (in_jax if options.jax else in_pytorch)(device, options.size)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ CONTENDERS = {
     "CuPy": ("benchmarks.gpu.with_cupy", "cupy"),
     "PyTorch": ("benchmarks.gpu.with_torch", "torch"),
     "Triton": ("benchmarks.gpu.with_triton", "triton"),
+    "on tensors": ("benchmarks.gpu.with_tensors", "torch"),
     "numba-cuda": ("benchmarks.gpu.with_numba", "numba_cuda"),
 }
 PATIENCE = 120  # seconds, for one request

@@ -85,6 +85,11 @@ def test_example_agrees_with_its_reference(run, tmp_path, name, device):
         assert ("gradcheck passes" in output) == pk.device(device).supports(pk.float64)
 
 
+@pytest.mark.needs("jax")
+def test_the_operator_serves_jax_too(run):
+    assert "results agree with JAX" in run("torch_op", "--jax", "--device=cpu")
+
+
 def test_heat_writes_its_kernel_for_every_target(run, tmp_path):
     run("heat", "--out=elsewhere")
     with Image.open(tmp_path / "elsewhere/heat.png") as picture:

@@ -41,6 +41,14 @@ def test_replays_are_timed_beside_launches(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.needs("torch")
+def test_calls_on_tensors_are_timed_beside_their_peers(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))  # which may have the frameworks
+    table = page_of(tmp_path, "torch").partition("<!-- torch -->")[2].partition("<!--")[0]
+    assert len(re.findall(r"\| \S+ .s \| [^|]+ \| \S+ .s \|", table)) == len(tables.ON_TENSORS)
+
+
+@pytest.mark.slow
 @pytest.mark.needs("jax")
 def test_an_operator_is_timed_beside_jaxs_own(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))  # which may have the frameworks

@@ -13,7 +13,7 @@ from benchmarks.gpu.workloads import WORKLOADS
 from benchmarks.handwritten import PAIRS
 
 ERRATIC = "tests.end_to_end.benchmarks.erratic", "numpy"
-PEERS = [f"--without={name}" for name in ("CuPy", "PyTorch", "Triton", "numba-cuda")]
+PEERS = [f"--without={name}" for name in ("CuPy", "PyTorch", "Triton", "on tensors", "numba-cuda")]
 
 
 def bench(tmp_path, *arguments):
@@ -42,12 +42,13 @@ def test_beside_pytorch_on_the_cpu(tmp_path):
     status, results = bench(tmp_path, "--device=cpu")
     assert (status, results["failures"]) == (0, {})
     assert all("PyTorch" in results["seconds"][name] for name in ("sum", "sort", "product"))
+    assert "on tensors" in results["seconds"]["launch"]
 
 
 def test_what_is_missing_or_wrong_is_reported_and_the_run_goes_on(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(workers.CONTENDERS, "CuPy", ERRATIC)
     monkeypatch.setitem(workers.CONTENDERS, "Triton", ("nothing", "no_such_package"))
-    without = "--without=PyTorch", "--without=numba-cuda"
+    without = "--without=PyTorch", "--without=on tensors", "--without=numba-cuda"
     status, results = bench(tmp_path, "copy", "sum", "--device=cpu", *without)
     assert status == 0
     assert results["contenders"]["Triton"] == "left out: it is not installed"
