@@ -88,7 +88,7 @@ def in_jax(device, samples):
     import jax
 
     kind, _, index = device.name.partition(":")
-    home = jax.devices("rocm" if kind == "hip" else kind)[int(index or 0)]
+    home = jax.devices(kind)[int(index or 0)]
     x, frequency = jax.device_put(inputs(16, samples, np.float32), home)
 
     def with_gradients(f):
@@ -105,11 +105,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", help="such as cuda, metal or sim; `polykern devices` has more")
     parser.add_argument("--size", type=int, default=4096, help="samples in each channel")
-    parser.add_argument("--jax", action="store_true", help="in place of PyTorch; cpu, cuda or hip")
+    parser.add_argument("--jax", action="store_true", help="in place of PyTorch; on cpu or cuda")
     options = parser.parse_args()
     device = pk.device(options.device)
-    if options.jax and device.name.partition(":")[0] not in ("cpu", "cuda", "hip"):
-        parser.error(f"JAX has no arrays on {device}")
+    if options.jax and device.name.partition(":")[0] not in ("cpu", "cuda"):
+        parser.error(f"in JAX an operator runs on cpu or cuda, not on {device}")
     (in_jax if options.jax else in_pytorch)(device, options.size)
 
 
