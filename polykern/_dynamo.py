@@ -25,6 +25,7 @@ _OPERATORS, _TRACED_OPERATORS = (
 )
 # So are these, for the call of an operator.
 _FOLLOWED = (_TRACED_OPERATORS, "polykern._operators.patterns", "polykern._operators.pytorch.forms")
+_BINDING = "Operator.__get__"
 _REASON = (
     "polykern's work cannot be part of the graph, unless it is done in a function that you "
     "decorate with `@pk.op`"
@@ -52,13 +53,14 @@ def _hide(function: types.FunctionType) -> None:
     frames = sys.modules["torch"]._C._dynamo.eval_frame
     skip = frames._FrameAction.SKIP
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
-    if not hasattr(function, "_torchdynamo_inline"):
+    if not (hasattr(function, "_torchdynamo_inline") or function.__qualname__ == _BINDING):
         vars(function).update(_torchdynamo_disable=True, _torchdynamo_disable_msg=_REASON)
 
 
 def _functions(owner: object, module: str) -> Iterator[types.FunctionType]:
     """Those of a module and its classes. A public one names `polykern` as its module."""
-    for value in list(vars(owner).values()):
+    for member in list(vars(owner).values()):
+        value = member.__func__ if isinstance(member, staticmethod | classmethod) else member
         if isinstance(value, types.FunctionType) and value.__globals__.get("__name__") == module:
             yield value
         elif isinstance(value, type) and isinstance(owner, types.ModuleType):

@@ -13,7 +13,7 @@ import numpy as np
 
 from polykern.runtime import recording
 from polykern.runtime.launch import scalars
-from polykern.runtime.memory.interop import borrowing
+from polykern.runtime.memory.interop import borrowing, tensors
 from polykern.runtime.memory.storage import HostArray, View
 from polykern.runtime.signature import Parameter, Wanted
 from polykern.transpiler import adapters, structs
@@ -277,6 +277,8 @@ def _advice(name: Reference, value: object) -> str:
         isinstance(v, list) or scalars.is_number(v) for v in value
     ):
         return f"which a kernel cannot take: pass `tuple({name})`, which copies none of its items"
+    if isinstance(value, getattr(sys.modules.get("torch"), "SymInt", ())):
+        return f"a length that PyTorch is tracing: {tensors.USE_AN_OPERATOR}"
     if isinstance(value, dict):
         return "which a kernel cannot take: pass its values apart, or in a dataclass"
     if isinstance(value, list | range) or hasattr(value, "__array__"):

@@ -41,6 +41,7 @@ class Form:
         return Call(self.operator, Pattern(structure, tuple(filled)))
 
 
+_GIVES = " # gives "
 _forms: dict[str, Form] = {}  # for good, since any graph may name one
 
 
@@ -83,6 +84,15 @@ def named(text: str) -> Form:
     if text not in _forms:
         _forms[text] = _parsed(text)
     return _forms[text]
+
+
+def with_results(text: str, results: Sequence[Any]) -> str | None:
+    """Another name for the form, which tells of these results; None if this one does already."""
+    if _GIVES in text:
+        return None
+    shown = ", ".join(f"{result.dtype}{list(result.shape)}" for result in results)
+    _forms[told := f"{text}{_GIVES}{shown}"] = named(text)
+    return told
 
 
 def _same(a: object, b: object) -> bool:

@@ -187,14 +187,23 @@ def _kernel(compute: Compute, tensors: Any, ints: Any, floats: Any, text: str) -
 
 def _with_autograd(keys: Any, tensors: Any, ints: Any, floats: Any, text: str) -> list[Any]:
     def below(*arguments: Any) -> Any:
+        rest = keys & torch._C._after_autograd_keyset
         with torch._C._AutoDispatchBelowAutograd():
-            return _OPERATOR.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+            results = _OPERATOR.redispatch(rest, *arguments)
+            if _is_for_inductor() and (told := forms.with_results(arguments[-1], results)):
+                return _OPERATOR.redispatch(rest, *arguments[:-1], told)  # and the first is pruned
+        return results
 
     is_dual = torch.autograd.forward_ad._current_level >= 0
     if not (is_dual or (_has_grad() and any(tensor.requires_grad for tensor in tensors))):
         return list(below(tensors, ints, floats, text))
     job = _Job(forms.named(text).call(ints, floats), functools.partial(_dispatch, target=below))
     return list(job.through(_Function, tensors)[1])
+
+
+def _is_for_inductor() -> bool:
+    """Its cache knows a graph by its text, and would miss an edit that changes only the results."""
+    return bool(torch.compiler.is_compiling() and not torch.compiler.is_exporting())
 
 
 def _batched(info: Any, axes: Any, tensors: Any, *rest: Any) -> tuple[list[Any], list[int]]:

@@ -104,6 +104,8 @@ class _PyTorch(Owner):
         return lambda: (current(index), None)
 
     def note_write(self) -> None:
+        if tensors.is_placeholder(self.array):
+            return
         known = tensors.calls(sys.modules["torch"])
         # A `pk.Array` may have wrapped the tensor before the tracing began.
         if known.is_watched() and (watcher := tensors.watcher_of(self.array)):

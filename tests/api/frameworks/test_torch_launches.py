@@ -83,6 +83,11 @@ def test_a_write_through_an_array_that_wraps_a_tensor_is_refused_too(torch):
         make_fx()(torch, f, torch.ones(4))
 
 
+def test_a_symbolic_length_is_refused(torch):
+    with pytest.raises(pk.LaunchError, match=r"SymInt.*`@pk\.op`"):
+        make_fx(tracing_mode="symbolic")(torch, lambda x: scale(x.shape[0], x, 2.0), torch.ones(3))
+
+
 def test_a_number_that_requires_grad_is_refused(torch):
     @pk.kernel
     def fill(y, value: float):

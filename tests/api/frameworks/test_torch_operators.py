@@ -101,6 +101,58 @@ def test_a_compiled_call_follows_its_other_arguments(torch, compiled, close):
     close(fast(x, adding(3), 4.0, 5), 4 * (x[:5] + 3) + 1)
 
 
+def test_each_graph_calls_it_once_and_tells_of_its_results(torch, compiled):
+    """So that Inductor's cache notices when an edit changes them."""
+    from functorch.compile import make_boxed_func
+    from torch._dynamo.backends.common import aot_autograd
+
+    texts = []
+    backend = aot_autograd(fw_compiler=lambda g, _: texts.append(g.code) or make_boxed_func(g))
+    compiled(scaled, backend=backend)(torch.ones(3, requires_grad=True)).sum().backward()
+    assert [text.count("polykern.call") for text in texts] == [1, 1]
+    assert all("gives torch.float32[3]" in text for text in texts)
+
+
+def test_a_compiled_step_of_training(torch, compiled, close):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(5))
+
+        @pk.op
+        def norm(self, x, weight):
+            return rms_norm(x, weight)
+
+        @norm.backward
+        def _(dy, self, x, weight):
+            return rms_norm._backward(dy, x, weight, 1e-6)
+
+        def forward(self, x):
+            return self.norm(x, self.weight)
+
+    def step(model, x):
+        (model(x) + torch.compiler.disable(model)(x)).sum().backward()
+
+    model, x = Model(), torch.rand(3, 5)
+    close(compiled(model, fullgraph=True)(x), rms_norm_reference(x, 1))
+    compiled(step)(model, x)
+    close(model.weight.grad, 2 * rms_norm_reference(x, 1).sum(0))
+
+
+def test_the_array_library_and_tuned_kernels_in_an_operator(torch, compiled, close):
+    tuned, fused = pk.autotune(factor=[2.0, 2])(scale), pk.fuse(lambda x: x * x + 1)
+
+    @pk.op
+    def f(x):
+        y = pk.empty_like(x)
+        tuned(x.reshape(-1), y.reshape(-1), ndrange=x.shape[0] * x.shape[1])
+        return pk.sum(fused(y), axis=0), pk.sum(x, out=pk.empty_like(x, shape=()))
+
+    fast = compiled(f, fullgraph=True)
+    for x in (torch.rand(2, 5), torch.rand(3, 5)):
+        close(fast(x), ((4 * x * x + 1).sum(0), x.sum()))
+
+
 def test_operators_of_one_name_stay_apart(torch, compiled, close):
     def multiplier(k):
         return pk.op(lambda x: scaled(x, k))
