@@ -23,6 +23,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 NEEDS = {
     'device="cuda"': "clang",
     "import torch": "torch",
+    "import jax": "jax",
     "tests.emulators": "clang",
     "polykern compile ": "nvrtc",
     'compile("hip"': "hiprtc",
