@@ -61,8 +61,9 @@ class Stream:
         """The version of this protocol and the vendor's handle, on `cuda` and `hip`."""
         if not self._device._context.properties.dlpack_device:
             raise DeviceError(f"a stream on {self._device} is no stream of CUDA's or HIP's")
-        driver: Any = self._device._context.driver
-        return 0, int(driver.handle_of(self._queue.stream))
+        from polykern.runtime.memory.interop import lenders  # `import polykern` does without
+
+        return 0, lenders.lend(self._queue)
 
     def __repr__(self) -> str:
         return f"<polykern stream on {self._device}, priority {self._priority}>"

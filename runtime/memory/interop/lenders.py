@@ -17,6 +17,7 @@ DEFAULT, PER_THREAD = 0, 2  # the handles of a vendor's own streams
 MAX_BUSY = 64  # queues, each of which keeps its stream alive, before a new one polls them
 
 _adopted: weakref.WeakValueDictionary[tuple[Context, int], Adopted] = weakref.WeakValueDictionary()
+_lent: weakref.WeakValueDictionary[tuple[Context, int], Queue] = weakref.WeakValueDictionary()
 # The programs that another library's graphs launch. Nothing tells when such a graph goes.
 _captured: dict[int, object] = {}
 
@@ -28,6 +29,8 @@ class Adopted(Queue):
         driver: Any = context.driver
         super().__init__(context, driver.adopt_stream(handle))
         self.keepers: dict[type, object] = {}  # the stream may be destroyed with any of them
+        if own := _lent.get((context, handle)):
+            self.keepers[Queue] = own
         # A vendor's default stream cannot be captured.
         self._is_capturing = handle != DEFAULT and getattr(driver, "is_capturing", None)
 
@@ -110,6 +113,14 @@ def adopted(context: Context, handle: int, keeper: object = None) -> Adopted:
     if keeper is not None:
         queue.keepers[type(keeper)] = keeper
     return queue
+
+
+def lend(queue: Queue) -> int:
+    """The handle of one of polykern's own streams, which may come back as a library's current."""
+    driver: Any = queue.context.driver
+    handle = int(driver.handle_of(queue.stream))
+    _lent[queue.context, handle] = queue
+    return handle
 
 
 def of_stream(context: Context, stream: Any) -> Adopted:

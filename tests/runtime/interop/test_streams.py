@@ -18,7 +18,7 @@ from polykern.runtime import devices
 from polykern.runtime.memory.interop import lenders
 from tests.gpu_check import interop
 from tests.gpu_check.interop import VALUES, our_step, their_step
-from tests.runtime.devices.emulated_library import Library, as_cuda_tensors
+from tests.runtime.devices.emulated_library import Library, LibraryStream, as_cuda_tensors
 
 pytestmark = pytest.mark.needs("clang")
 
@@ -205,6 +205,16 @@ def test_any_stream_of_the_protocol(cupy, device, slow_launches):
         our_step(VALUES.copy(), 1, cupy.current)
     with pytest.raises(pk.DeviceError, match="no stream of CUDA's"):
         pk.Stream("cpu").__cuda_stream__()
+
+
+def test_a_stream_that_a_library_has_only_the_handle_of_outlives_its_work(cupy, device):
+    ours = [pk.Stream(device)]
+    with LibraryStream(cupy, ours[0].__cuda_stream__()[1]):
+        our_step(x := cupy.array(VALUES), 1)
+    ours.clear()
+    gc.collect()
+    pk.synchronize(device)
+    assert_array_equal(x.elements, stepped(VALUES, 1))
 
 
 def test_streams_that_nobody_synchronises_do_not_pile_up(cupy, monkeypatch):
