@@ -184,8 +184,6 @@ class Vectoriser:
                     frame.has_lost_lanes = True
 
     def statement(self, statement: ir.Stmt) -> None:
-        if isinstance(statement, ir.For | ir.While):
-            self.gathers.forget(statement)
         self._statement(statement)
         self.gathers.forget(statement)
 
@@ -235,7 +233,7 @@ class Vectoriser:
             case ir.If():
                 self._branch(statement)
             case ir.While(condition, body) if diverges:
-                self._masked_loop(body, condition, body)
+                self._masked_loop(statement, condition, body)
             case ir.For() if any(map(shapes.varies, traversal.operands(statement))):
                 self._ragged_loop(statement)
             case ir.While() | ir.For():
@@ -311,20 +309,23 @@ class Vectoriser:
         code = self.code
         if isinstance(loop, ir.For):
             loop = self.memory.plan_rows(loop)
-        frame = _Frame(loop.body, self._live() if diverges else None, is_loop=True)
-        body = code.nested(lambda: self._within(frame, lambda: self.block(loop.body)))
-        code.emit(replace(loop, body=body))
+        code.emit(replace(loop, body=self._rounds(loop, loop.body, diverges)))
+
+    def _rounds(self, origin: ir.While | ir.For, body: ir.Block, diverges: bool) -> ir.Block:
+        """What was gathered earlier, even for the loop's bounds, may be stale in a later round."""
+        self.gathers.forget(origin)
+        frame = _Frame(origin.body, self._live() if diverges else None, is_loop=True)
+        return self.code.nested(lambda: self._within(frame, lambda: self.block(body)))
 
     def _live(self) -> Wide:
         return self.code.copy(self.mask or self.code.splat(builder.TRUE), "live", "variable")
 
-    def _masked_loop(self, origin: ir.Block, condition: ir.Expr, body: ir.Block) -> None:
-        code, frame = self.code, _Frame(origin, self._live(), is_loop=True)
+    def _masked_loop(self, origin: ir.While | ir.For, condition: ir.Expr, body: ir.Block) -> None:
+        code = self.code
         if self.shapes.varies(condition):
             leave = ir.If(builder.negation(condition), (ir.Break(span=code.span),), span=code.span)
             condition, body = builder.TRUE, (leave, *body)
-        rounds = code.nested(lambda: self._within(frame, lambda: self.block(body)))
-        code.emit(ir.While(condition, rounds, span=code.span))
+        code.emit(ir.While(condition, self._rounds(origin, body, diverges=True), span=code.span))
 
     def _ragged_loop(self, loop: ir.For) -> None:
         counter, span, op = loop.counter, loop.span, builder.op
@@ -342,7 +343,7 @@ class Vectoriser:
         if limit is not None and not builder.scalar(stop).holds(limit - loop.direction + stride):
             is_last = op("ge" if loop.direction > 0 else "le", counter, op("sub", stop, step))
             end = (ir.If(is_last, (ir.Break(span=span),), span=span), *end)  # or it would overflow
-        self._masked_loop(loop.body, goes_on[loop.direction], (*loop.body, *end))
+        self._masked_loop(loop, goes_on[loop.direction], (*loop.body, *end))
 
     def _break(self, statement: ir.Break) -> None:
         depth = max(k for k, frame in enumerate(self._frames) if frame.is_loop)

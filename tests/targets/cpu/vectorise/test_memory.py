@@ -246,11 +246,19 @@ def index_changes(x, order, out):
     out[i] = total + 10 * x[at, 0] + 100 * x[at, 1]
 
 
+def bound_is_gathered(x, order, out):
+    i = pk.global_id()
+    at = order[i] & 127
+    for k in range(int(x[at, 0]), 21):
+        out[i] += x[at, 0] * k
+        at = (5 * at + 1) & 127
+
+
 @pytest.mark.parametrize(
     ("dtype", "index", "check"),
     [("i4", "i4", True), ("f4", "i8", False), ("f8", "i4", False)],
 )
-@pytest.mark.parametrize("function", [neighbours, gathered_again, index_changes])
+@pytest.mark.parametrize("function", [neighbours, gathered_again, index_changes, bound_is_gathered])
 def test_a_gather_serves_until_its_element_changes(function, dtype, index, check):
     order = np.random.default_rng(0).permutation(MOST).astype(index)
     x, out = integers(MOST, 5, high=20, dtype=dtype), np.zeros(MOST, dtype)
