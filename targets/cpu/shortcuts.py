@@ -6,6 +6,7 @@ A processor predicts the branch, so an index in `[0, extent)` then costs one com
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal
@@ -27,30 +28,30 @@ RARELY = ir.Function(
 )
 
 
-def add_shortcuts(block: ir.Block) -> ir.Block:
-    tested: set[ir.Expr] = set()
+def add_shortcuts(block: ir.Block, tested: frozenset[ir.Expr] = frozenset()) -> ir.Block:
+    """A position is `tested` only for the rest of its block. A vectorised copy of that has the
+    same variable, for a first lane that may be inactive."""
+    done: list[ir.Stmt] = []
+    for statement in block:
+        if done and (both := _with_shortcut(done[-1], statement)):
+            if getattr(done[-1], "declares", None) == "const":
+                tested = tested.union(traversal.assigned(done[-1]))
+            done[-1:] = both
+            continue
+        if tested:
+            unsigned = partial(traversal.rewrite, change=partial(_unsigned, tested=tested))
+            statement = traversal.map_operands(statement, unsigned)
+        done.append(traversal.map_blocks(statement, partial(add_shortcuts, tested=tested)))
+    return tuple(done)
 
-    def visit(block: ir.Block) -> ir.Block:
-        done: list[ir.Stmt] = []
-        for statement in block:
-            if done and (both := _with_shortcut(done[-1], statement)):
-                if getattr(done[-1], "declares", None) == "const":
-                    tested.update(traversal.assigned(done[-1]))
-                done[-1:] = both
-            else:
-                done.append(traversal.map_blocks(statement, visit))
-        return tuple(done)
 
-    def unsigned(element: ir.Expr) -> ir.Expr:
-        """Then the processor need not extend a position's sign."""
-        match element:
-            case ir.Element(_, (*outer, last)) if last in tested and last.type is Scalar.INT32:
-                wide = ir.Cast(ir.Cast(last, Scalar.UINT32), Scalar.INT64)
-                return replace(element, indices=(*outer, wide))
-        return element
-
-    block = visit(block)
-    return traversal.rewrite_block(block, unsigned) if tested else block
+def _unsigned(element: ir.Expr, tested: frozenset[ir.Expr]) -> ir.Expr:
+    """Then the processor need not extend a position's sign."""
+    match element:
+        case ir.Element(_, (*outer, last)) if last in tested and last.type is Scalar.INT32:
+            wide = ir.Cast(ir.Cast(last, Scalar.UINT32), Scalar.INT64)
+            return replace(element, indices=(*outer, wide))
+    return element
 
 
 def _with_shortcut(wrap: ir.Stmt, test: ir.Stmt) -> ir.Block:

@@ -33,7 +33,7 @@ def optimise_row(region: ir.For, width: int, program: Program) -> ir.Block:
         block = _Row(body, lane, width).split(Lanes(run.start, run.stop))
         return map_regions(block, lane, lambda each: in_runs(each, width))
 
-    has_lanes = program.has_lanes(region)
+    has_lanes = program.has_lanes(region, width)
     region = keep_gathers(region, program.apart) if has_lanes else region
     runs = in_runs(region, width, only_guards=is_heavy or not has_lanes)
     return map_regions(runs, lane, interchanged)

@@ -84,11 +84,21 @@ class Program:
 
     # Loops over work-items
 
-    def has_lanes(self, region: ir.For) -> bool:
-        """Whether its work-items are likely to run side by side."""
-        if not traversal.contains(region.body, ir.For):
+    def has_lanes(self, region: ir.For, width: int) -> bool:
+        """Whether its work-items are likely to run side by side. In runs they may, if a loop has
+        a clamped start, as `range(max(i - 2, 0), i)` does."""
+        if not (loops := _loops(region.body)):
             return True
-        return _has_vector_work(isolate(region.body, region.counter, (), self._runs_alone)[0])
+        body, shapes = isolate(region.body, region.counter, (), self._runs_alone)
+        if _has_vector_work(body):
+            return True
+        if all(shapes.slope(loop.start) for loop in loops):
+            return False
+        runs = (run for run in _loops(in_runs(region, width)) if run.counter is region.counter)
+        return any(
+            _has_vector_work(isolate(run.body, run.counter, (), self._runs_alone)[0])
+            for run in runs
+        )
 
     def _region(self, region: ir.For) -> ir.Block | None:
         assert isinstance(region.hint, ir.Vectorise)

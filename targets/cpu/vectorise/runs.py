@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from polykern.targets.cpu.groups.fission import map_regions
+from polykern.targets.cpu.groups.variance import Variance
 from polykern.targets.cpu.remarks import Usually
 from polykern.targets.cpu.vectorise.emitter import COMPARISONS
 from polykern.targets.cpu.vectorise.formulas import Outside
@@ -100,6 +101,10 @@ class _Runs:
         )
         self._has_indices = has_indices
         self._indices, self._tests = self._wanted(region.body)
+        loops = [s for s in traversal.statements(region.body) if isinstance(s, ir.For | ir.While)]
+        self._has_ragged_loops = bool(loops) and any(
+            map(Variance(region.body, [region.counter]).diverges, loops)
+        )
 
     def _wanted(self, body: ir.Block) -> tuple[set[ir.Var], set[ir.Var]]:
         """The variables that an index is made of, and those that a guard is."""
@@ -272,6 +277,8 @@ class _Runs:
         self._stay_within(operand, least, most)
         if name in _QUOTIENTS:
             return self._define("quotient", at_first)
+        if self._has_ragged_loops:  # whose bounds may be summed in 64 bits, so no term may wrap
+            return op("add", self._define("at_first", at_first), op("sub", value, first))
         return op("add", value, self._define("offset", op("sub", at_first, first)))
 
     def _one_period(self, first: ir.Expr, period: ir.Expr, name: str) -> tuple[ir.Expr, ir.Expr]:

@@ -173,3 +173,31 @@ def test_a_divisor_of_zero_is_a_fault_only_where_it_is_reached():
     x[77] = 100
     with pytest.raises(pk.KernelError, match=r"(?s)zero.*work-item 77 of"):
         kernel(x, integers(MOST), 0, ndrange=MOST)
+
+
+def clamped_window(x, out, back, ahead):
+    i = pk.global_id()
+    total = np.float32(0)
+    for k in range(max(1, i - back), min(len(x), i + ahead)):
+        total += x[k]
+    out[i] = total
+
+
+def test_a_loop_with_clamped_bounds_loads_whole_vectors():
+    kernel, x = pk.kernel(clamped_window), integers(MOST, dtype=np.float32)
+    assert not kernel.compile("cpu", x, x.copy(), 3, 4, ndrange=MOST).remarks
+    for back, ahead in (3, 4), (-2, 1), (2**31 - 1, 0):
+        assert_agrees(kernel, x, x.copy(), back, ahead, lengths=[17, MOST])
+
+
+def far_from_the_end(x, wanted, out, period):
+    i = pk.global_id()
+    for k in range(wanted.shape[1]):
+        if wanted[i, k]:
+            out[i, k] = x[k - 10] + wanted[i, k % period]
+
+
+def test_an_inactive_first_lane_may_be_before_the_start():
+    wanted = (abs(np.arange(MOST) - 10) < 3).astype(np.int32)[None]
+    kernel = pk.kernel(far_from_the_end)
+    assert_agrees(kernel, integers(3), wanted, integers(1, MOST), 100, lengths=[1])
