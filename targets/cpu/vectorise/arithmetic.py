@@ -261,7 +261,7 @@ def _expand_cast(value: ir.Expr, type: Scalar, share: _Share) -> ir.Expr | None:
 
 
 @functools.cache
-def _division(name: str, type: Scalar) -> ir.Function:
+def _division(name: str, type: Scalar, is_last: bool = False) -> ir.Function:
     """A helper for `div` or `rem` of integers, of which no processor divides vectors."""
     a, b, result = (ir.Var(each, type) for each in ("a", "b", "result"))
     body: list[ir.Stmt] = []
@@ -281,10 +281,23 @@ def _division(name: str, type: Scalar) -> ir.Function:
         value = cast(op("mul", moved, op("div", _double(1), cast(b, DOUBLE))), type)
         if type.bits == 64:
             is_exact = op("lt", op("fabs", dividend), _double(EXACT_IN_DOUBLE))
-            value = ir.Select(is_exact, value, Unexpanded(name, (a, b), type), type)
+            longer = Unexpanded(name, (a, b), type) if is_last else ir.Call(_in_steps(type), (a, b))
+            value = ir.Select(is_exact, value, longer, type)
     value = ir.Select(op("eq", b, 0), builder.zero(type), named("found", value), type)
     body.append(ir.Return((value,), span=NOWHERE))
-    return ir.Function(f"{name}_{type}", (a, b), (result,), tuple(body), NOWHERE, why, True, True)
+    name = f"{name}_{'rest_' * is_last}{type}"
+    return ir.Function(name, (a, b), (result,), tuple(body), NOWHERE, why, True, True)
+
+
+@functools.cache
+def _in_steps(type: Scalar) -> ir.Function:
+    a, b, rough, result = (ir.Var(each, type) for each in ("a", "b", "rough", "result"))
+    why = "A first quotient is a little too small, and leaves a rest that is hardly more than `b`."
+    ratio = op("div", op("mul", cast(a, DOUBLE), _double(1 - 2**-50)), cast(b, DOUBLE))
+    rest = ir.Call(_division("div", type, True), (op("sub", a, op("mul", rough, b)), b))
+    first = builder.define(rough, cast(ratio, type), NOWHERE)
+    body = first, ir.Return((op("add", rough, rest),), span=NOWHERE)
+    return ir.Function(f"div_in_steps_{type}", (a, b), (result,), body, NOWHERE, why, True, True)
 
 
 def _double(value: float) -> ir.Expr:

@@ -29,7 +29,11 @@ def accessed(block: ir.Block) -> list[ir.Expr]:
 
 
 def is_heavy(block: ir.Block) -> bool:
-    return arithmetic(block) >= HEAVY * max(1, len(accessed(block)))
+    """The members of a record count as one access."""
+    every, shapes = accessed(block), Shapes((), None)
+    places = [place for access in every if (place := locate(access, shapes))]
+    records = {(p.array, terms, at // 4) for p in places for terms, at in [p.at.terms()]}
+    return arithmetic(block) >= HEAVY * max(1, len(records) + len(every) - len(places))
 
 
 def only_moves(block: ir.Block, shapes: Shapes) -> bool:

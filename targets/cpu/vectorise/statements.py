@@ -448,8 +448,6 @@ def _why_indirect(value: ir.Op | ir.Cast) -> str | None:
         return f"no vector instruction converts {source} to {value.type}; go through float32"
     if not isinstance(value, arithmetic.Unexpanded):
         return f"`{value.name}` of {source} is the C library's"
-    if (value.name, source) == ("div", Scalar.UINT64):  # a hash, which is seldom small
-        return "no vector instruction divides a uint64 of 2**48 or more; use its upper 32 bits"
     return None
 
 

@@ -12,6 +12,7 @@ from tests.support.random_kernels.scopes import Expr, Name, Scope, Table, stored
 from tests.support.random_kernels.statements import MAX_DEPTH, Statements, indent
 from tests.support.random_kernels.styles import Style, cooperative, plain
 
+FAR = 2**31 - 1
 MOST_CELLS = 1500  # of a matrix whose rows are walked, since Python must walk them too
 
 
@@ -171,7 +172,8 @@ class Sweeps(Patterns):
                 store = f"{array}[{at}, {self.pick(*fields)}] = {self.value(scope, kind, 0)}"
                 lines += self.perhaps_guarded(scope, [store if is_own else f"{at} = {at} // 2"])
         if self.chance(0.3):
-            lines += [f"for _ in range({self.small(scope)}):", *indent(lines)]
+            bounds = [self.small(scope), f"np.int32({array}[{at}, {fields[0]}] != 0), 3"]
+            lines += [f"for _ in range({self.pick(*bounds)}):", *indent(lines)]
         return [f"{at} = {key}", *self.perhaps_guarded(scope, lines)]
 
     def _insertion(self, scope):
@@ -296,6 +298,16 @@ class Sweeps(Patterns):
         """Reads around a work-item's own element."""
         kind, radius = self.kind(), self.either_way(self.pick(1, 2))
         inner = self.body_of_loop(scope, False)
+        if self.chance(0.3):
+            array, reach = self.given(kind.name, (self.items,)), self.pick(
+                radius, radius, self.either_way(FAR)
+            )
+            stop = self.pick("row", f"min(len({array}), row + {radius} + 1)")
+            head = self.counting(
+                inner, f"range(max({self.pick(0, 1)}, row - {reach}), {stop})", 200
+            )
+            item = stored(f"{array}[{head.split()[1]}]", kind)
+            return [head, *indent(Statements.keep(self, inner, item))]
         head = self.counting(inner, f"range(-{radius}, {radius} + 1)", 2)
         text = self.guarded(inner, kind) if self.chance(0.4) else self.read(inner, kind.name)
         return [head, *indent(Statements.keep(self, inner, stored(text, kind)))]

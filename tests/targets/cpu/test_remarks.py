@@ -103,12 +103,11 @@ def test_a_sum_that_must_keep_its_order():
     assert said(kernel, X, J, X, fast_math=True) == []
 
 
-def test_the_division_of_a_hash():
+def test_the_division_of_a_hash_is_in_vectors():
     def kernel(hashes, n):
         hashes[pk.global_id()] %= n
 
-    expected = [("hashes[pk.global_id()] %= n", "runs lane by lane")]
-    assert said(kernel, J.astype(np.uint64), np.uint64(7)) == expected
+    assert said(kernel, J.astype(np.uint64), np.uint64(7)) == []
 
 
 def locks(x, j):

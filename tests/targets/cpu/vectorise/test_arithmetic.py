@@ -75,6 +75,21 @@ def test_integers_divide(dtype):
         np.testing.assert_array_equal(out, [a // b, a % b])
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_long_integers_divide_on_both_sides_of_a_multiple(dtype):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    a, b = rng.integers(limits.min, limits.max, (2, 100_000), dtype)
+    a, b = a >> rng.integers(18, size=len(a), dtype=dtype), b >> rng.integers(
+        64, size=len(b), dtype=dtype
+    )
+    a, b = a[b != 0], b[b != 0]
+    a = a - a % b + rng.integers(-1, 2, len(a)).astype(dtype)
+    out = np.zeros((2, len(a)), dtype)
+    run(divisions, a, b, out, extent=a.shape)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(out, [a // b, a % b])
+
+
 def parts(x, out):
     i = pk.global_id()
     a = x[i]
