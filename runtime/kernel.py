@@ -14,6 +14,7 @@ from polykern.runtime import recording
 from polykern.runtime.launch.call import Call
 from polykern.runtime.launch.preparing import Arrays, Launch, prepare
 from polykern.runtime.launch.warm import WarmPath
+from polykern.runtime.memory.interop import borrowing
 from polykern.runtime.options import Options
 from polykern.runtime.recording import OPEN
 from polykern.runtime.reloading import follow_reloads
@@ -123,6 +124,8 @@ class Kernel(Wrapper):
         if recording.skips(args, kwargs):
             return
         launch = self._prepare(args, kwargs)
+        if borrowing.unshare(*launch.outputs):  # only now is it known what the kernel writes
+            launch = self._prepare(args, kwargs)
         self._last_types = notebook.worth_keeping(launch.request.specialisation)
         if launch.plan.is_idle:
             self._warn_idle()

@@ -42,6 +42,9 @@ class Recording:
     wants_only_shapes = False
     # If so, the steps will run on other memory, so no other library may be given these arrays.
     has_stand_ins = False
+    # For an error: why nothing has run, and the usual way out.
+    reason = "this work is being recorded and has not run"
+    advice = "do that before the recording or after a replay, or record a `pk.copy` to the host"
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
@@ -57,6 +60,9 @@ class Recording:
     def allocate(self, device: Any, size: int) -> Any:
         """A subclass may give a `Memory` of its own for a new array, in place of the device's."""
         return self._outer and self._outer.allocate(device, size)
+
+    def converted(self, number: Any, dtype: Any) -> Any:
+        """A subclass may record the conversion of a 0-D array for an annotated parameter."""
 
     def __enter__(self) -> Self:
         self._outer, _thread.recording = _thread.recording, self
@@ -88,12 +94,11 @@ def skips(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
     return False
 
 
-def refuse(what: str, advice: str = "do that before the recording, or after a replay") -> None:
+def refuse(what: str, advice: str | None = None) -> None:
     """Called before anything that needs the recorded work to have been done."""
-    if OPEN and _thread.recording:
+    if OPEN and (recorded := _thread.recording):
         raise LaunchError(
-            f"{what} needs a value on the host, but this work is being recorded "
-            f"and has not run: {advice}"
+            f"{what} needs a value on the host, but {recorded.reason}: {advice or recorded.advice}"
         )
 
 

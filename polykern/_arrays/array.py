@@ -28,7 +28,6 @@ from polykern.runtime.memory.windows import Window, is_basic, parse_shape, slowe
 from polykern.transpiler.specialisation import Strided
 
 _BATCH = 256  # elements that an iteration copies into one allocation
-_READ_LATER = "read it after a replay, or record a `pk.copy` into an array of the host's"
 
 if not TYPE_CHECKING:
     __getattr__ = _pickles.moved_from(__name__)
@@ -259,7 +258,7 @@ class Array(Operators, View):
 
     def numpy(self) -> HostArray:
         """A copy in a new NumPy array, made once the work that writes this one has finished."""
-        recording.refuse("reading a pk.Array", _READ_LATER)
+        recording.refuse("reading a pk.Array")
         result = np.empty(self.shape, self.dtype)
         copies.copy(result, self)
         return result
@@ -353,7 +352,7 @@ class Array(Operators, View):
         return late.array_function(f, types, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
-        recording.refuse("giving a pk.Array to NumPy", _READ_LATER)
+        recording.refuse("giving a pk.Array to NumPy")
         if self._host is not None:
             return np.array(self._host.view(), dtype, copy=copy)
         if copy is False:

@@ -51,7 +51,8 @@ def asarray(
         if copy is False and shareable and chosen is devices.CPU:
             assert isinstance(found, np.ndarray)
             buffer, window = spanned(found)
-            return Array(borrowing.host_memory(x, buffer), wanted, window, found.flags.writeable)
+            memory, takes_writes = borrowing.host_memory(x, buffer)
+            return Array(memory, wanted, window, takes_writes and found.flags.writeable)
     if copy is False:
         change = f"on {chosen}" if source.dtype == wanted else f"{wanted} on {chosen}"
         raise ArrayError(f"`copy` is False, but only a copy can be {change}")
@@ -153,6 +154,9 @@ def as_foreign(result: Local, like: Any) -> Any:
     for module, name in (("torch", "Tensor"), ("cupy", "ndarray")):
         if isinstance(like, getattr(sys.modules.get(module), name, ())):
             return sys.modules[module].from_dlpack(result)
+    mlx: Any = sys.modules.get("mlx.core")
+    if result.dtype == np.float64 and isinstance(like, getattr(mlx, "array", ())):
+        return mlx.asarray(result, dtype=mlx.float64)  # or it would silently narrow them
     if hasattr(like, "__array_namespace__"):
         return like.__array_namespace__().from_dlpack(result)
     return result

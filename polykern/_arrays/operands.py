@@ -28,7 +28,7 @@ from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array, describe
 from polykern.runtime.launch.scalars import data_of, is_number, same_dtype
 from polykern.runtime.memory import copies, overlaps, pinned
-from polykern.runtime.memory.interop import borrowing
+from polykern.runtime.memory.interop import borrowing, tensors
 from polykern.runtime.memory.storage import HostArray, View
 from polykern.runtime.memory.windows import Axes
 from polykern.runtime.recording import OPEN
@@ -156,6 +156,13 @@ class Call:
         host = to_host(result)
         return host_value(host[(0,) * host.ndim], host.dtype)
 
+    def give_scalar(self, result: Local) -> Any:
+        """A result that is one number. In an operator that is being traced, it stays an array."""
+        is_traced = recording.has_stand_ins() or tensors.is_placeholder(self._kind)
+        if is_traced and not result.dtype.names:
+            return self.wrap(result.reshape(()))
+        return self.scalar(result)
+
     def _found(self, value: Any, scalars: bool) -> Any:
         if type(value) is np.ndarray:
             return value
@@ -174,6 +181,7 @@ class Call:
         return self._claim(array)
 
     def _found_out(self, out: Any) -> Local:
+        borrowing.unshare(out)
         array = as_array("out", out)
         if array is None:
             raise ArrayTypeError(f"`out` must be an array, not {describe(out)}")

@@ -19,9 +19,12 @@ from polykern._operators.patterns import (
     Hole,
     Pattern,
     Structure,
+    as_arguments,
+    flat_call,
     flatten,
     is_array,
     is_container,
+    leaves_like,
     unflatten,
 )
 from polykern.runtime.launch.arguments import describe
@@ -41,6 +44,7 @@ Apply = Callable[["Operator", tuple[Any, ...], dict[str, Any], list[Any]], Any]
 # The latest of each name, for a saved graph that calls it.
 BY_NAME: weakref.WeakValueDictionary[str, Operator] = weakref.WeakValueDictionary()
 
+_HOLE = Hole.ARRAY  # which is quicker to find
 _appliers: dict[type, Apply] = {}  # for each class of a framework's arrays that has been met
 
 
@@ -55,7 +59,7 @@ class Operator(Wrapper):
         follow_reloads(Operator)
 
     def _start(self) -> None:
-        self._bindings: dict[Structure, tuple[Structure, list[Any]]] = {}
+        self._bindings: dict[Structure, tuple[Structure, list[Any] | None]] = {}
         self._is_vetted = False  # a call has shown that it writes to no tensor that it is given
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -111,16 +115,23 @@ class Operator(Wrapper):
         """The same arguments in the order of the parameters, with the defaults, and with a
         `_Numbered` for each array."""
         structure, given = arguments
-        if structure not in self._bindings:
-            args, kwargs = unflatten(structure, map(_Numbered, itertools.count()))
-            bound = inspect.signature(self.__wrapped__).bind(*args, **kwargs)
-            bound.apply_defaults()
-            sources: list[Any] = []
-            self._bindings[structure] = flatten((bound.args, bound.kwargs), sources), sources
-        structure, sources = self._bindings[structure]
-        places, hole = map(_Numbered, itertools.count()), Hole.ARRAY
-        leaves = [next(places) if leaf is hole else leaf for leaf in given]
+        structure, sources = self._bindings.get(structure) or self._bind(structure)
+        places = map(_Numbered, itertools.count())
+        leaves = [next(places) if leaf is _HOLE else leaf for leaf in given]
+        if sources is None:
+            return structure, leaves
         return structure, [leaves[each] if type(each) is _Numbered else each for each in sources]
+
+    def _bind(self, given: Structure) -> tuple[Structure, list[Any] | None]:
+        """Also gives a default or the place of a given leaf for each leaf; None if none moves."""
+        args, kwargs = unflatten(given, map(_Numbered, itertools.count()))
+        bound = inspect.signature(self.__wrapped__).bind(*args, **kwargs)
+        bound.apply_defaults()
+        sources: list[Any] = []
+        structure = flatten((bound.args, bound.kwargs), sources)
+        return self._bindings.setdefault(
+            given, (structure, None if structure == given else sources)
+        )
 
     def _applier(self, arrays: Sequence[Any]) -> Apply:
         found: dict[str, Apply] = {}
@@ -146,8 +157,24 @@ class Call(NamedTuple):
         operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Call, list[Any]]:
         """Also gives the arrays."""
-        arguments, arrays = Pattern.of((args, kwargs))
+        leaves, arrays = [], []
+        for value in (*args, *kwargs.values()) if kwargs else args:
+            if (kind := type(value)) in _appliers:
+                arrays.append(value)
+                leaves.append(_HOLE)
+            elif kind in PLAIN_TYPES:
+                leaves.append(value)
+            else:
+                arguments, arrays = Pattern.of((args, kwargs))
+                break
+        else:
+            arguments = tuple.__new__(Pattern, (flat_call(len(args), *kwargs), tuple(leaves)))
         return tuple.__new__(Call, (operator, arguments)), arrays
+
+    def filled(self, arrays: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional arguments and the keywords."""
+        (structure, leaves), rest = self.arguments, iter(arrays)
+        return as_arguments(structure, [next(rest) if leaf is _HOLE else leaf for leaf in leaves])
 
     def gradients(
         self, of_results: Sequence[Any], arrays: Sequence[Any], numbers: Container[int] = ()
@@ -162,9 +189,12 @@ class Call(NamedTuple):
             raise no_gradient(operator.__name__)
         structure, leaves = operator._bound(self.arguments)
         filled = [arrays[leaf] if type(leaf) is _Numbered else leaf for leaf in leaves]
-        args, kwargs = unflatten(structure, iter(filled))
-        returned: list[Any] = []
-        flatten(operator._backward(*of_results, *args, **kwargs), returned)
+        args, kwargs = as_arguments(structure, filled)
+        answer = operator._backward(*of_results, *args, **kwargs)
+        try:
+            returned = leaves_like(answer, structure)
+        except KeyError as error:
+            raise self._wrong(f"returns the keys {error.args}, which no argument has") from None
         gradients: list[Any] = [None] * len(arrays)
         for leaf, gradient in zip(
             self._answered(leaves, returned, numbers), returned, strict=False
@@ -175,7 +205,7 @@ class Call(NamedTuple):
                 continue
             if type(leaf) is not _Numbered:
                 raise self._wrong(f"returns a gradient for {describe(leaf)}, which is no array")
-            if tuple(gradient.shape) != tuple(shape := arrays[leaf].shape):
+            if gradient.shape != (shape := arrays[leaf].shape):
                 raise self._wrong(
                     f"returns a gradient of shape {tuple(gradient.shape)} "
                     f"for an array of shape {tuple(shape)}"
@@ -188,15 +218,12 @@ class Call(NamedTuple):
     ) -> list[Any]:
         """The arguments that the gradients are for: the arrays, perhaps with the optional ones
         that are None, or else all."""
-        is_given = [type(leaf) is _Numbered or is_array(leaf) for leaf in leaves]
-        arrays = list(itertools.compress(leaves, is_given))
+        arrays = [leaf for leaf in leaves if type(leaf) is _Numbered or is_array(leaf)]
         if len(arrays) == len(returned):
             return arrays
-        optional = [
-            leaf for leaf, given in zip(leaves, is_given, strict=True) if given or leaf is None
-        ]
+        optional = [x for x in leaves if x is None or type(x) is _Numbered or is_array(x)]
         proper = [leaf for leaf in arrays if not (type(leaf) is _Numbered and leaf in numbers)]
-        for answered in (arrays, proper, optional, leaves):
+        for answered in (proper, optional, leaves):
             if len(answered) == len(returned):
                 return answered
         # Which of several Nones are optional arrays matters only if an array follows one.

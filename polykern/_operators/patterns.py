@@ -12,6 +12,8 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from polykern.runtime.memory.interop.borrowing import is_foreign
 from polykern.runtime.memory.storage import View
 
@@ -59,12 +61,59 @@ def is_array(value: object) -> bool:
 
 
 def is_container(kind: type) -> bool:
+    if kind is np.ndarray:  # of which Dynamo cannot follow `hasattr`
+        return False
     if issubclass(kind, tuple) or kind is list or kind is dict:
         return True
     return hasattr(kind, "__dataclass_fields__") and not kind.__module__.startswith("polykern.")
 
 
-_is_known_container = functools.lru_cache(maxsize=256)(is_container)
+_is_known_container: Callable[[Any], bool] = functools.lru_cache(maxsize=256)(is_container)
+
+
+def leaves_like(value: object, model: Structure) -> list[Any]:
+    """With each dict's in the order of the model's next one that has its keys, or a `KeyError`."""
+    if type(value) is tuple and not any(map(_is_known_container, map(type, value))):
+        return list(value)
+    orders = _keys_of_dicts(model)
+
+    def within(value: Any) -> list[Any]:
+        if not _is_known_container(type(value)):
+            return [value]
+        keys, items = _parts(value)
+        if type(value) is dict and keys:
+            if (order := next(filter(lambda own: set(keys) <= set(own), orders), None)) is None:
+                raise KeyError(*keys)
+            items = [value[key] for key in order if key in value]
+        return [leaf for item in items for leaf in within(item)]
+
+    return within(value)
+
+
+def _keys_of_dicts(structure: Structure) -> Iterator[tuple[Any, ...]]:
+    if structure:
+        kind, keys, children = structure
+        if kind is dict:
+            yield keys
+        for child in children:
+            yield from _keys_of_dicts(child)
+
+
+@functools.lru_cache(maxsize=256)
+def flat_call(count: int, *keywords: str) -> Structure:
+    """Of so many positional arguments and these keywords, when none is a container."""
+    return flatten(((None,) * count, dict.fromkeys(keywords)), [])
+
+
+def as_arguments(structure: Any, leaves: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """`unflatten` for a call, which is quicker if no argument is a container."""
+    (_, _, positional), (_, keywords, named) = structure[2]
+    if any(positional) or any(named):
+        return unflatten(structure, iter(leaves))  # type: ignore[no-any-return]
+    if not keywords:
+        return tuple(leaves), {}
+    count = len(positional)
+    return tuple(leaves[:count]), dict(zip(keywords, leaves[count:], strict=True))
 
 
 def flatten(
@@ -75,21 +124,26 @@ def flatten(
     if not holds(kind):
         leaves.append(value)
         return None
-    keys: tuple[Any, ...] = ()
-    if kind is dict:
-        keys, value = tuple(value), value.values()
-    elif not isinstance(value, (tuple, list)):
-        fields = [field.name for field in dataclasses.fields(value)]
-        keys = tuple(getattr(value, "__dict__", fields))
-        value = [getattr(value, key) for key in keys]
+    keys, items = _parts(value)
     children: list[Structure] = []
-    for item in value:
+    for item in items:
         if holds(type(item)):
             children.append(flatten(item, leaves, holds))
         else:
             children.append(None)
             leaves.append(item)
     return kind, keys, tuple(children)
+
+
+def _parts(container: Any) -> tuple[tuple[Any, ...], Iterable[Any]]:
+    """Its keys, if it has any, and its items."""
+    if isinstance(container, (tuple, list)):
+        return (), container
+    if type(container) is dict:
+        return tuple(container), container.values()
+    fields = [field.name for field in dataclasses.fields(container)]
+    keys = tuple(getattr(container, "__dict__", fields))
+    return keys, [getattr(container, key) for key in keys]
 
 
 def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:

@@ -30,7 +30,7 @@ def apply(
 def run(call: Call, arrays: Sequence[Any]) -> tuple[Pattern, list[Any]]:
     """Calls the function with read-only views. No result shares memory with one or another."""
     views = list(map(_read_only, arrays))
-    args, kwargs = call.arguments.filled(views)
+    args, kwargs = call.filled(views)
     try:
         returned = call.operator.__wrapped__(*args, **kwargs)
     except (Error, ValueError) as error:

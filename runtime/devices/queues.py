@@ -10,7 +10,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class Usage:
     """The work that may still be using one memory. Its device's lock guards it."""
 
     is_captured = False  # another library's graph has its address, so it is never used again
+    find_replayer: Callable[[], Queue] | None = None  # the stream where that graph would now run
 
     def __init__(self, owner: object = None, lender: Queue | None = None) -> None:
         self.owner = owner  # frees the memory when it is collected, so queued work must hold it
@@ -41,7 +42,7 @@ class Usage:
         return None
 
     def current_lender(self) -> Queue | None:
-        return self.lender
+        return self.lender or (self.find_replayer() if self.find_replayer else None)
 
     def add(self, queue: Queue, start: int, end: int, written: bool) -> None:
         """Notes the latest work on the queue."""
@@ -264,8 +265,3 @@ class Queue:
     def _release(self) -> None:
         while self._held and self.context.driver.has_happened(self._held[0][1]):
             self.reached(self._held[0][0])
-
-
-def home_of(usages: Iterable[Usage], context: Context) -> Queue:
-    """The queue for work on this memory that names no stream."""
-    return next(filter(None, (usage.home() for usage in usages)), None) or context.queue

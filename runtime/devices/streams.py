@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 import numpy as np
 
 from polykern.runtime import devices, recording
 from polykern.runtime.devices import Device
-from polykern.runtime.devices.queues import Mark, Queue
+from polykern.runtime.devices.context import Context
+from polykern.runtime.devices.queues import Mark, Queue, Usage
 from polykern.transpiler.errors import DeviceError, LaunchError
 
 WHAT_STREAMS_ARE = "`stream` must be a pk.Stream or have `__cuda_stream__`"
@@ -61,9 +64,7 @@ class Stream:
         """The version of this protocol and the vendor's handle, on `cuda` and `hip`."""
         if not self._device._context.properties.dlpack_device:
             raise DeviceError(f"a stream on {self._device} is no stream of CUDA's or HIP's")
-        from polykern.runtime.memory.interop import lenders  # `import polykern` does without
-
-        return 0, lenders.lend(self._queue)
+        return 0, _lenders().lend(self._queue)
 
     def __repr__(self) -> str:
         return f"<polykern stream on {self._device}, priority {self._priority}>"
@@ -88,12 +89,27 @@ def as_stream(stream: Any, device: Device) -> Stream:
             f"`stream` is one of CUDA's or HIP's, but this work is on {device}: "
             "pass arrays that are on the stream's GPU, or name that with `device=`"
         )
-    from polykern.runtime.memory.interop import lenders  # `import polykern` does without
-
     adopted = object.__new__(Stream)
     adopted._device, adopted._priority = device, 0
-    adopted._queue = lenders.of_stream(device._context, stream)
+    adopted._queue = _lenders().of_stream(device._context, stream)
     return adopted
+
+
+def home_of(usages: Iterable[Usage], context: Context) -> Queue:
+    """The queue for work on this memory that names no stream."""
+    return next(filter(None, (usage.home() for usage in usages)), None) or default_queue(context)
+
+
+def default_queue(context: Context) -> Queue:
+    """The device's own, unless a library is capturing a graph, which would then miss the work."""
+    return (context.properties.dlpack_device and _lenders().capturing(context)) or context.queue
+
+
+@functools.cache
+def _lenders() -> Any:
+    from polykern.runtime.memory.interop import lenders  # `import polykern` does without
+
+    return lenders
 
 
 class Event:
@@ -105,7 +121,7 @@ class Event:
     def record(self, stream: Stream | str | Device | None = None) -> Event:
         """Moves the event to the end of a stream, or of a device's default one. Returns it."""
         recording.refuse("an event", "record it before or after a replay, whose steps run in order")
-        return self._record(stream._queue if isinstance(stream, Stream) else _default_queue(stream))
+        return self._record(stream._queue if isinstance(stream, Stream) else _own_queue(stream))
 
     def _record(self, queue: Queue) -> Event:
         queue.context.check_usable()
@@ -154,5 +170,5 @@ class Event:
         return self._mark
 
 
-def _default_queue(device: str | Device | None) -> Queue:
+def _own_queue(device: str | Device | None) -> Queue:
     return devices.device(device)._context.queue

@@ -12,8 +12,8 @@ from typing import Any
 
 from polykern.runtime.devices import Device
 from polykern.runtime.devices.contract import Address
-from polykern.runtime.devices.queues import Access, home_of
-from polykern.runtime.devices.streams import Stream
+from polykern.runtime.devices.queues import Access
+from polykern.runtime.devices.streams import Stream, home_of
 from polykern.runtime.launch.preparing import Launch
 from polykern.runtime.memory import copies, transfers
 from polykern.runtime.memory.copies import Clear, Copy

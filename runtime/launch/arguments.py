@@ -84,7 +84,8 @@ class Arguments:
 
     def _parameter(self, parameter: Parameter) -> Argument:
         name, wanted = parameter.name, parameter.wanted
-        if recording.current() and (held := _carrier(name, self.values[name], wanted)) is not None:
+        recorded = recording.current()
+        if recorded and (held := _carrier(name, self.values[name], wanted, recorded)) is not None:
             self.values[name], wanted = held, None
         takes_number = parameter.constant or isinstance(wanted, ScalarArgument | StructArgument)
         adapter = _number_or_adapted if takes_number else adapters.adapted
@@ -203,8 +204,10 @@ class Arguments:
         raise LaunchError(f"`{name}` is {describe(value)}, {_advice(name, value)}")
 
 
-def _carrier(name: str, value: object, wanted: Wanted) -> HostArray | View | None:
-    """A recorded launch reads an annotated number from its 0-D array, if that has the same type.
+def _carrier(
+    name: str, value: object, wanted: Wanted, recorded: recording.Recording
+) -> HostArray | View | None:
+    """A recorded launch reads an annotated number from a 0-D array, which must have its type.
 
     The view is read-only, since a kernel that changes such a number must not change the array.
     """
@@ -213,8 +216,9 @@ def _carrier(name: str, value: object, wanted: Wanted) -> HostArray | View | Non
     array = as_array(name, value)
     if array is None or array.ndim:
         return None
-    is_float = wanted == scalars.WEAK[float] and array.dtype == np.float32
-    if not (is_float or array.dtype == wanted.type.dtype):
+    is_float = wanted == scalars.WEAK[float] and array.dtype != np.float64
+    dtype = np.dtype(np.float32) if is_float else wanted.type.dtype
+    if array.dtype != dtype and (array := recorded.converted(array, dtype)) is None:
         return None
     if isinstance(array, View):
         return View(array._memory, array.dtype, array._window, writable=False)

@@ -14,7 +14,7 @@ import numpy as np
 
 from polykern.runtime.devices.contract import Address, Dimensions, preferences
 from polykern.runtime.devices.reports import next_stamp
-from polykern.runtime.devices.streams import as_stream
+from polykern.runtime.devices.streams import as_stream, default_queue
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.runtime.launch.lent_arrays import Lent, LentArrays, Span
 from polykern.runtime.launch.rechecks import Registers, rechecks
@@ -293,7 +293,7 @@ class _Route:
             view = values[register]
             offset = 0 if takes_offset else view._window.offset
             arguments[k] = tuple.__new__(Address, (view._memory.buffer, offset))
-        queue = queue or self._context.queue
+        queue = queue or default_queue(self._context)
         if self._fault is None:
             queue.launch(self._program, arguments, groups, group_size, accesses)
         else:

@@ -24,8 +24,8 @@ from polykern.runtime import faults, recording
 from polykern.runtime.compile import capabilities, compilations
 from polykern.runtime.compile.compilations import Compilation, Request
 from polykern.runtime.compile.manifest import Lookups
-from polykern.runtime.devices.queues import Queue, home_of
-from polykern.runtime.devices.streams import Stream, as_stream
+from polykern.runtime.devices.queues import Queue
+from polykern.runtime.devices.streams import Stream, as_stream, home_of
 from polykern.runtime.launch import scalars
 from polykern.runtime.launch.arguments import as_array
 from polykern.runtime.launch.call import Call

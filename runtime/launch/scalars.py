@@ -46,9 +46,12 @@ def number_in(value: Any) -> Any:
     """What a 0-D array of any library holds, and any other value as it is."""
     if isinstance(value, np.generic | type) or getattr(value, "ndim", None) != 0:
         return value
+    advice = (
+        "pass a number, or for one that changes, give the array to a parameter with no annotation"
+    )
     recording.refuse(
         "a 0-D array that is given for a range, a constant or a number of another type",
-        "pass a number, or for one that changes, give the array to a parameter with no annotation",
+        None if recording.has_stand_ins() else advice,
     )
     if tensors.is_tensor(value) and (objection := tensors.objection_to(value)):
         raise LaunchError(f"a 0-D tensor cannot be taken as a number: {objection}")

@@ -7,8 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polykern.runtime import recording
-from polykern.runtime.devices.queues import Queue, home_of
-from polykern.runtime.devices.streams import WHAT_STREAMS_ARE, Stream, as_stream, is_foreign
+from polykern.runtime.devices.queues import Queue
+from polykern.runtime.devices.streams import (
+    WHAT_STREAMS_ARE,
+    Stream,
+    as_stream,
+    default_queue,
+    home_of,
+    is_foreign,
+)
 from polykern.runtime.launch.arguments import as_array, describe
 from polykern.runtime.launch.scalars import data_of, same_dtype
 from polykern.runtime.memory import file_maps, overlaps, pinned, transfers
@@ -48,6 +55,7 @@ def copy(dst: Any, src: Any, stream: Any = None) -> None:
     before it has finished. Later work on the device waits for it, but code on the host
     must synchronise before it touches the pinned array.
     """
+    borrowing.unshare(dst)
     target, source = _operand("dst", dst), _operand("src", src)
     if target.shape != source.shape or not same_dtype(target.dtype, source.dtype):
         raise ArrayError(
@@ -131,7 +139,7 @@ def _on(view: View, stream: Stream | None) -> Stream | None:
 
 
 def _queue(view: View, stream: Stream | None) -> Queue:
-    return stream._queue if stream else view.device._context.queue
+    return stream._queue if stream else default_queue(view.device._context)
 
 
 def _upload(target: View, source: HostArray, stream: Stream | None) -> None:

@@ -62,7 +62,7 @@ def matmul(a: Any, b: Any, out: Any = None, *, device: Any = None) -> Any:
         product = result if b.ndim > 1 else result[..., None]
         product = product if a.ndim > 1 else product[..., None, :]
         _multiply(call, *_stacks(left, right, product), dtype)
-    return call.scalar(result) if out is None and not shape else call.give(result)
+    return call.give_scalar(result) if out is None and not shape else call.give(result)
 
 
 def _product_dtype(a: Local, b: Local) -> np.dtype[Any]:

@@ -45,7 +45,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", *, out: Any = None, device:
         arguments = a, values, result.reshape(-1), common, paths_of(common), right
         batch = BATCH if call.serial and result.size >= MANY else 1
         kernels.search(*arguments, batch, ndrange=-(-result.size // batch), device=call.device)
-    return call.scalar(result) if out is None and not result.ndim else call.give(result)
+    return call.give_scalar(result) if out is None and not result.ndim else call.give(result)
 
 
 def _unrounded(value: Any, dtype: Any = None) -> Any:

@@ -373,7 +373,7 @@ class _Run:
         if out is not None or not isinstance(result, ARRAYS):
             return result
         if not result.ndim and self._known.reduces:
-            return self._call.scalar(result)
+            return self._call.give_scalar(result)
         wrapped = self._call.wrap(result)
         if isinstance(wrapped, np.ndarray) and not wrapped.ndim:
             return values_of(wrapped, "a result that is one number")[()]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import sys
+import types
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,10 @@ from polykern.runtime.memory.storage import View
 
 torch: Any = sys.modules["torch"]
 
+_ONLY_TENSORS = (
+    "an operator is part of the graph only if all its arrays are tensors. To torch.compile, "
+    "NumPy's numbers are arrays too: make Python's of them outside the compiled function"
+)
 _calls = itertools.count()
 
 
@@ -32,6 +37,11 @@ def _traced(self: Operator, /, *args: Any, **kwargs: Any) -> Any:
     slots, ints, floats = forms.split(holes)
     # Dynamo guards only the code of a function, and its identity once that is asked for.
     identities = [id(slot) for slot in slots if callable(slot)]
+    for slot in slots:
+        if type(slot) is types.FunctionType:
+            repr(
+                slot
+            )  # which breaks the graph at a closure over traced values; `_form` would crash
     text = _form(self, structure, identities, *slots)
     results = iter(_node(tensors, ints, floats, text))
     structure, are_given = getattr(_Results, _results(text))
@@ -62,7 +72,7 @@ def _call(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     return operator(*args, **kwargs)
 
 
-_uncompiled = torch.compiler.disable(_call, reason="only tensors can be part of the graph")
+_uncompiled = torch.compiler.disable(_call, reason=_ONLY_TENSORS)
 torch.compiler.assume_constant_result(_form)
 torch.compiler.assume_constant_result(_results)
 torch.compiler.allow_in_graph(_node)

@@ -10,6 +10,7 @@ import ast
 import enum
 import itertools
 import sys
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,7 +43,10 @@ class Form:
 
 
 _GIVES = " # gives "
-_forms: dict[str, Form] = {}  # for good, since any graph may name one
+_forms: weakref.WeakValueDictionary[str, Form] = weakref.WeakValueDictionary()
+_kept: set[Form] = set()  # for good, since a graph may name them
+# For each name that tells of results: their dtypes, and their lengths or None for dynamic ones.
+_promised: dict[str, list[tuple[Any, list[int | None]]]] = {}
 
 
 def split(leaves: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
@@ -67,7 +71,8 @@ def _fits(number: int) -> bool:
     return number < 1 << 63
 
 
-def of(operator: Operator, structure: Structure, slots: Sequence[Any]) -> Form:
+def of(operator: Operator, structure: Structure, slots: Sequence[Any], keep: bool = True) -> Form:
+    """Unless it is kept, its text means something only while the caller holds it."""
     args, kwargs = unflatten(structure, map(_Shown, slots))
     shown = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]
     usual = f"{operator._name}({', '.join(shown)})"
@@ -77,13 +82,15 @@ def of(operator: Operator, structure: Structure, slots: Sequence[Any]) -> Form:
         is_alike = form.operator is operator and form.arguments.structure == structure
         if is_alike and all(map(_same, form.arguments.leaves, slots)):
             break
+    if keep:
+        _kept.add(form)
     return form
 
 
 def named(text: str) -> Form:
-    if text not in _forms:
-        _forms[text] = _parsed(text)
-    return _forms[text]
+    if (form := _forms.get(text)) is None:
+        _kept.add(form := _forms.setdefault(text, _parsed(text)))
+    return form
 
 
 def with_results(text: str, results: Sequence[Any]) -> str | None:
@@ -91,8 +98,30 @@ def with_results(text: str, results: Sequence[Any]) -> str | None:
     if _GIVES in text:
         return None
     shown = ", ".join(f"{result.dtype}{list(result.shape)}" for result in results)
-    _forms[told := f"{text}{_GIVES}{shown}"] = named(text)
+    _kept.add(form := named(text))
+    _forms[told := f"{text}{_GIVES}{shown}"] = form
+    _promised[told] = [(r.dtype, [n if type(n) is int else None for n in r.shape]) for r in results]
     return told
+
+
+def check_results(text: str, results: Sequence[Any]) -> None:
+    """The compiled code around the call would misread any but those that it was made for."""
+    if (promised := _promised.get(text)) is None:
+        return
+    if len(promised) != len(results) or not all(map(_is_as_promised, results, promised)):
+        shown = ", ".join(f"{result.dtype}{list(result.shape)}" for result in results)
+        raise LaunchError(
+            f"{named(text).operator.__name__}() now gives {shown}, but gave "
+            f"{text.rpartition(_GIVES)[2]} when it was compiled: whatever decides the shape or "
+            "dtype of a result must be an argument"
+        )
+
+
+def _is_as_promised(result: Any, promised: tuple[Any, list[int | None]]) -> bool:
+    dtype, lengths = promised
+    if result.dtype != dtype or result.ndim != len(lengths):
+        return False
+    return all(fixed in (None, n) for fixed, n in zip(lengths, result.shape, strict=True))
 
 
 def _same(a: object, b: object) -> bool:

@@ -24,6 +24,7 @@ _SCHEMA = "(Tensor[] arrays, SymInt[] ints, float[] floats, str form) -> Tensor[
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _ONE_ARRAY = Pattern(None, (Hole.ARRAY,))
 _is_watched, _has_grad = calls(torch).is_watched, torch.is_grad_enabled
+_set_grad = torch._C._set_grad_enabled
 
 
 def apply(
@@ -40,7 +41,7 @@ def apply(
             if not (requires_grad and _has_grad()):
                 return running.run(operator, args, kwargs, arrays)
             call, arrays = Call.of(operator, args, kwargs)
-            pattern, results = _Job(call, _run_detached).through(_Function, arrays)
+            pattern, results = _Job(call, _run_detached).through(_apply_directly, arrays)
             return pattern.filled(results)
         except (LaunchError, RuntimeError):  # asking first would slow every call
             if all(map(_is_ordinary, arrays)):
@@ -54,10 +55,14 @@ def apply(
 
 
 def library_call(call: Call, arrays: Sequence[Any]) -> tuple[Any, tuple[Any, ...]]:
+    return _OPERATOR, _arguments(call, arrays, keep=True)[1]
+
+
+def _arguments(call: Call, arrays: Sequence[Any], keep: bool) -> tuple[forms.Form, tuple[Any, ...]]:
     structure, leaves = call.arguments
     slots, ints, floats = forms.split(leaves)
-    text = forms.of(call.operator, structure, slots).text
-    return _OPERATOR, (_as_tensors(arrays), ints, list(map(float, floats)), text)
+    form = forms.of(call.operator, structure, slots, keep)
+    return form, (_as_tensors(arrays), ints, list(map(float, floats)), form.text)
 
 
 def dispatched(call: Call, tensors: Sequence[Any]) -> Results:
@@ -65,16 +70,16 @@ def dispatched(call: Call, tensors: Sequence[Any]) -> Results:
     functorch = torch._C._functorch
     differentiating = (functorch.TransformType.Grad, functorch.TransformType.Jvp)
     if any(level.key() in differentiating for level in functorch.get_interpreter_stack() or ()):
-        return _Job(call, _dispatch).through(_Transformable, tensors)
+        return _Job(call, _dispatch).through(_Transformable.apply, tensors)
     return _dispatch(call, tensors)
 
 
 def _dispatch(call: Call, tensors: Sequence[Any], target: Any = None) -> Results:
-    _, arguments = library_call(call, tensors)
+    # `vmap` makes no graph, and may be given a new lambda at each step of a training.
+    form, arguments = _arguments(call, tensors, keep=calls(torch).is_intercepted())
     results = (target or _OPERATOR)(*arguments)
-    pattern = forms.named(arguments[-1]).results
-    assert pattern
-    return pattern, results
+    assert form.results
+    return form.results, results
 
 
 def _is_ordinary(tensor: Any) -> bool:
@@ -91,7 +96,7 @@ def _as_tensors(arrays: Sequence[Any]) -> list[Any]:
 
 
 def _run(call: Call, tensors: Sequence[Any]) -> Results:
-    args, kwargs = call.arguments.filled(tensors)
+    args, kwargs = call.filled(tensors)
     returned = running.run(call.operator, args, kwargs, tensors)
     return (_ONE_ARRAY, [returned]) if type(returned) is torch.Tensor else Pattern.of(returned)
 
@@ -99,11 +104,11 @@ def _run(call: Call, tensors: Sequence[Any]) -> Results:
 def _run_detached(call: Call, tensors: Sequence[Any]) -> Results:
     """With grad on, a launch refuses any other tensor that requires it, and would get none."""
     detached = [tensor.detach() if tensor.requires_grad else tensor for tensor in tensors]
-    torch._C._set_grad_enabled(True)
+    _set_grad(True)
     try:
         pattern, results = _run(call, detached)
     finally:
-        torch._C._set_grad_enabled(False)
+        _set_grad(False)
     for k, result in enumerate(results):
         if result.requires_grad:
             raise LaunchError(f"{call.operator.__name__}() {shapes.CAPTURES_PARAMETER}")
@@ -121,18 +126,13 @@ class _Job:
     def __init__(self, call: Call, compute: Compute) -> None:
         self.call, self._compute = call, compute
 
-    def through(self, function: Any, tensors: Sequence[Any]) -> Results:
-        results = function.apply(self, *tensors)
+    def through(self, apply: Any, tensors: Sequence[Any]) -> Results:
+        results = apply(self, *tensors)
         return self._results, results
 
-    def forward(self, *tensors: Any) -> tuple[Any, ...]:
+    def forward(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
         self._results, results = self._compute(self.call, tensors)
         return tuple(results)
-
-
-def _keep(context: Any, inputs: tuple[Any, ...], results: object = None) -> None:
-    context.call = inputs[0].call
-    context.save_for_backward(*inputs[1:])
 
 
 @op
@@ -145,9 +145,10 @@ def _no_gradient(name: str, of_results: Sequence[Any], tensors: Sequence[Any]) -
 
 class _Function(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(context: Any, *inputs: Any) -> tuple[Any, ...]:
-        _keep(context, inputs)
-        return _Job.forward(*inputs)
+    def forward(context: Any, job: _Job, *tensors: Any) -> tuple[Any, ...]:
+        context.call = job.call
+        context.save_for_backward(*tensors)
+        return job.forward(tensors)
 
     @staticmethod
     def backward(context: Any, *of_results: Any) -> tuple[Any, ...]:
@@ -165,15 +166,23 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
         raise LaunchError(f"{name}() has no forward-mode derivative: use reverse mode")
 
 
+# Without the part in Python, which serves only `torch.func`.
+_apply_directly = super(torch.autograd.Function, _Function).apply
+
+
 class _Transformable(_Function):
     """In the style that `torch.func` needs, which is several times as slow to call."""
 
     generate_vmap_rule = True
-    setup_context = staticmethod(_keep)
 
     @staticmethod
     def forward(*inputs: Any) -> tuple[Any, ...]:
-        return _Job.forward(*inputs)
+        return _Job.forward(inputs[0], inputs[1:])
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Any, ...], results: object) -> None:
+        context.call = inputs[0].call
+        context.save_for_backward(*inputs[1:])
 
 
 # The dispatcher's kernels
@@ -182,6 +191,8 @@ class _Transformable(_Function):
 def _kernel(compute: Compute, tensors: Any, ints: Any, floats: Any, text: str) -> list[Any]:
     form = forms.named(text)
     form.results, results = compute(form.call(ints, floats), tensors)
+    if compute is _run:
+        forms.check_results(text, results)
     return results
 
 
@@ -198,7 +209,7 @@ def _with_autograd(keys: Any, tensors: Any, ints: Any, floats: Any, text: str) -
     if not (is_dual or (_has_grad() and any(tensor.requires_grad for tensor in tensors))):
         return list(below(tensors, ints, floats, text))
     job = _Job(forms.named(text).call(ints, floats), functools.partial(_dispatch, target=below))
-    return list(job.through(_Function, tensors)[1])
+    return list(job.through(_Function.apply, tensors)[1])
 
 
 def _is_for_inductor() -> bool:

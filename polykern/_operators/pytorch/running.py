@@ -17,6 +17,7 @@ from polykern.transpiler.errors import LaunchError
 torch: Any = sys.modules["torch"]
 
 _Tensor, _storage_of = torch.Tensor, torch._C._storage_id
+_TENSOR_ONLY = frozenset([_Tensor])
 _is_inferring = torch.is_inference_mode_enabled
 
 
@@ -49,6 +50,8 @@ def run(
             raise _written(operator)
     if type(returned) is _Tensor:
         return _apart(returned, storages)
+    if type(returned) is tuple and _TENSOR_ONLY.issuperset(map(type, returned)):
+        return tuple([_apart(result, storages) for result in returned])
     pattern, results = results_of(operator, returned)
     return pattern.filled([_apart(as_tensor(result, tensors[0]), storages) for result in results])
 
@@ -66,7 +69,7 @@ def _vet(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     call, tensors = Call.of(operator, args, kwargs)
     with torch.inference_mode(False), torch.no_grad():
         tensors = list(map(_copy, tensors))
-    args, kwargs = call.arguments.filled(tensors)
+    args, kwargs = call.filled(tensors)
     versions = [tensor._version for tensor in tensors]
     operator._is_vetted = True
     try:
@@ -92,8 +95,8 @@ def _apart(result: Any, storages: list[int]) -> Any:
 
 
 def _copy(tensor: Any) -> Any:
-    copy = tensor.new_empty(tensor.shape)
     if not recording.current():
-        return copy.copy_(tensor)
+        return tensor.clone(memory_format=torch.contiguous_format)
+    copy = tensor.new_empty(tensor.shape)
     copies.copy(copy, tensor)  # which the recording sees
     return copy

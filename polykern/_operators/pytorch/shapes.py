@@ -27,6 +27,8 @@ CAPTURES_PARAMETER = (
 
 class _Rehearsal(recording.Recording):
     wants_only_shapes = True
+    reason = "PyTorch is tracing an operator to find its shapes, which no element may decide"
+    advice = "do that outside the operator"
 
     def skip(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         _refuse_parameters(args, kwargs)
@@ -58,7 +60,7 @@ def _refuse_parameters(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None
 
 def results(call: Call, tensors: Sequence[Any]) -> tuple[Pattern, list[Any]]:
     tensors = [tensor.detach() for tensor in tensors]
-    args, kwargs = call.arguments.filled(tensors)
+    args, kwargs = call.filled(tensors)
     with _Rehearsal(), _Inspector(call.operator.__name__, tensors):
         returned = _with_symbolic_len(call.operator.__wrapped__)(*args, **kwargs)
     pattern, arrays = results_of(call.operator, returned)

@@ -99,10 +99,14 @@ def program_of(call: Call, arguments: Sequence[Shaped], device: Device) -> Progr
 
 class _Writer(recording.Recording):
     has_stand_ins = True
+    advice = (
+        "do that outside the operator, or if `jit` traces a number, name it in `static_argnames`"
+    )
 
     def __init__(self, name: str, device: Device) -> None:
         super().__init__()
         self._name, self._device = name, device
+        self.reason = f"JAX is tracing {name}(), whose arrays have none yet"
         self._is_host = device._context.traits.host_memory
         self._regions: list[_Region] = []  # by address
         self._held: list[Memory] = []  # so that no two regions have one address
@@ -161,6 +165,13 @@ class _Writer(recording.Recording):
         region = _Region(address, size, weakref.ref(memory))
         bisect.insort(self._regions, region, key=lambda each: each.address)
         return memory
+
+    def converted(self, number: Any, dtype: Any) -> Array | None:
+        """`jit` gives Python's numbers a width of its own. Nothing could test that one fits."""
+        rounds = dtype == np.float32 and number.dtype.kind in "iuf"
+        if isinstance(number, Array) and (rounds or np.can_cast(number.dtype, dtype)):
+            return number.astype(dtype)
+        return None
 
     def add(self, step: Any) -> None:
         if isinstance(step, Launch):

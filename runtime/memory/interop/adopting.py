@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from polykern.runtime import devices
+from polykern.runtime import devices, recording
 from polykern.runtime.devices import Device
 from polykern.runtime.devices.context import Context
 from polykern.runtime.devices.queues import Queue, Usage
@@ -26,6 +26,7 @@ from polykern.runtime.memory.interop.owners import Owner, Shortcuts, owner_of
 from polykern.runtime.memory.storage import HostArray, Memory, View
 from polykern.runtime.memory.windows import Window
 from polykern.transpiler import adapters, structs
+from polykern.transpiler.errors import LaunchError
 
 _VENDORS = {CUDA: "cuda", ROCM: "hip"}
 _OTHER_MEMORY = {4: "OpenCL", 7: "Vulkan", 14: "oneAPI", 15: "WebGPU"}
@@ -37,12 +38,17 @@ class Borrowed(Usage):
     def __init__(self, context: Context, library: Owner, capsule: object) -> None:
         super().__init__(owner=(library.array, capsule))
         self._context, self._library = context, library
-        self.find_stream = library.stream_finder()
+        self.find_stream, self._has_moved = library.stream_finder(), library.mover()
 
     def home(self) -> Queue | None:
         return lenders.adopted(self._context, *self.find_stream()) if self.find_stream else None
 
     def current_lender(self) -> Queue | None:
+        if self._has_moved and self._has_moved():
+            raise LaunchError(
+                "a tensor has been resized, which has freed the memory that this graph or "
+                "pk.Array uses: capture or wrap it again"
+            )
         if self.find_stream or self._library.immutable:
             return self.home()
         if (handle := self._library.current_stream()) is None:
@@ -61,8 +67,13 @@ class _ForeignMemory(Memory):
     noting_write = property(note_write)
 
 
-def host_memory(array: object, buffer: HostArray) -> Memory:
-    return _ForeignMemory(devices.CPU, buffer, owner_of(array))
+def host_memory(array: object, buffer: HostArray) -> tuple[Memory, bool]:
+    library = owner_of(array)
+    return _ForeignMemory(devices.CPU, buffer, library), library.keep_in_place()
+
+
+def unshare(array: object) -> bool:
+    return owner_of(array).unshare()
 
 
 def shortcuts(array: object) -> Shortcuts | None:
@@ -100,6 +111,8 @@ def adopt(value: Any) -> HostArray | View:
         raise BufferError("it has no memory of its own")
     layout = layout._replace(writable=layout.writable and not library.immutable)
     if device is None:
+        if recording.current():
+            library.keep_in_place()
         return layout.as_numpy(owner=(array, capsule))
     return _view(layout, device, library, capsule)
 

@@ -32,12 +32,18 @@ def borrow(name: object, value: Any) -> HostArray | View:
     return array
 
 
-def host_memory(array: object, buffer: HostArray) -> Memory:
-    """On `cpu`, over the bytes of NumPy's array or another library's."""
+def host_memory(array: object, buffer: HostArray) -> tuple[Memory, bool]:
+    """On `cpu`, over the bytes of NumPy's array or another library's; and if that allows writes."""
     if not is_foreign(array):
-        return Memory(devices.CPU, buffer)
-    memory: Memory = _adopting().host_memory(array, buffer)
-    return memory
+        return Memory(devices.CPU, buffer), True
+    found: tuple[Memory, bool] = _adopting().host_memory(array, buffer)
+    return found
+
+
+def unshare(*outputs: object) -> bool:
+    """Comes before a write. True if any has moved to new memory, and must be borrowed again."""
+    moved = [_adopting().unshare(output) for output in outputs if is_foreign(output)]
+    return any(moved)
 
 
 def shortcuts(array: object) -> Shortcuts | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from polykern.runtime.devices.context import Context
 from polykern.runtime.devices.contract import Dimensions, Program
 from polykern.runtime.devices.queues import Access, Mark, Queue, Usage
-from polykern.runtime.memory.interop import dlpack
+from polykern.runtime.memory.interop import dlpack, owners
 from polykern.transpiler.errors import DeviceError
 
 DEFAULT, PER_THREAD = 0, 2  # the handles of a vendor's own streams
@@ -102,6 +103,7 @@ class Adopted(Queue):
                 for usage, start, end, written in accesses:
                     usage.add(self, start, end, written)
                     usage.is_captured = True
+                    usage.find_replayer = functools.partial(likeliest, self.context)
 
 
 def adopted(context: Context, handle: int, keeper: object = None) -> Adopted:
@@ -113,6 +115,26 @@ def adopted(context: Context, handle: int, keeper: object = None) -> Adopted:
     if keeper is not None:
         queue.keepers[type(keeper)] = keeper
     return queue
+
+
+def capturing(context: Context) -> Adopted | None:
+    """CuPy's or PyTorch's current stream, if that library is capturing a graph on it."""
+    for handle, keeper in _current_streams(context).items():
+        if handle != DEFAULT and (queue := adopted(context, handle, keeper)).is_capturing():
+            return queue
+    return None
+
+
+def likeliest(context: Context) -> Adopted:
+    """For a library that names no stream: one that the user has made current."""
+    streams = _current_streams(context)
+    handle = max(streams, default=DEFAULT)
+    return adopted(context, handle, streams.get(handle))
+
+
+def _current_streams(context: Context) -> dict[int, object]:
+    place = context.properties.dlpack_device
+    return owners.current_streams(place[1]) if place else {}
 
 
 def lend(queue: Queue) -> int:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from polykern.runtime import recording
 from polykern.runtime.memory.interop import dlpack, tensors
 from polykern.transpiler.errors import LaunchError
 
@@ -63,6 +64,18 @@ class Owner:
     def note_write(self) -> None:
         pass
 
+    def unshare(self) -> bool:
+        """Comes before a write, which no other array may show. True if its memory has moved."""
+        return False
+
+    def keep_in_place(self) -> bool:
+        """For a use of the host's memory that outlasts the call. False if it must not write."""
+        return True
+
+    def mover(self) -> Callable[[], bool] | None:
+        """What tells whether the memory has since been freed, if a capsule cannot prevent that."""
+        return None
+
 
 class _CuPy(Owner):
     def shortcuts(self) -> Shortcuts:
@@ -112,6 +125,17 @@ class _PyTorch(Owner):
             raise LaunchError(f"this writes to a tensor, but {watcher}")
         known.note_write(self.array)
 
+    def keep_in_place(self) -> bool:
+        """`resize_` would free the memory, but refuses a storage that NumPy has once been given."""
+        torch = sys.modules["torch"]
+        torch.empty(0, dtype=torch.uint8, device="cpu").set_(self.array.untyped_storage()).numpy()
+        return True
+
+    def mover(self) -> Callable[[], bool]:
+        storage = self.array.untyped_storage()
+        address = storage.data_ptr()
+        return lambda: storage.data_ptr() != address
+
 
 class _Jax(Owner):
     immutable = True
@@ -132,6 +156,29 @@ class _Jax(Owner):
         return None
 
 
+class _Mlx(Owner):
+    """Its arrays are values. One's buffer may serve others, and results that are yet to be
+    computed, so an assignment gives it a new one."""
+
+    def check(self) -> None:
+        recording.refuse("one of MLX's arrays", "use a pk.Array")
+        mlx = sys.modules["mlx.core"]
+        try:  # only this refuses all tracers: under `grad`, an export drops the gradient
+            mlx.async_eval(mlx.stop_gradient(self.array))
+        except ValueError as error:
+            raise BufferError(
+                "MLX's grad, vmap and compile cannot see what a kernel does: in an "
+                "`mx.custom_function`, pass `np.array(x, copy=False)`"
+            ) from error
+
+    def unshare(self) -> bool:
+        self.array[...] = sys.modules["mlx.core"].asarray(self.array, copy=True)
+        return True
+
+    def keep_in_place(self) -> bool:
+        return False
+
+
 class _Proxy(Owner):
     def check(self) -> None:
         raise BufferError(f"torch.fx cannot see what a kernel does: {tensors.USE_AN_OPERATOR}")
@@ -142,6 +189,7 @@ _KNOWN = (
     ("torch.fx", "Proxy", _Proxy),
     ("cupy", "ndarray", _CuPy),
     ("jax", "Array", _Jax),
+    ("mlx.core", "array", _Mlx),
 )
 
 
@@ -153,12 +201,14 @@ def owner_of(array: object) -> Owner:
 
 
 def current_streams(index: int) -> dict[int, object]:
-    """CuPy's and PyTorch's on a GPU, by handle."""
+    """The handles of CuPy's and PyTorch's on a GPU, each with what keeps it alive."""
     streams = {}
     if cupy := sys.modules.get("cupy"):
-        stream = cupy.cuda.get_current_stream(index)
-        streams[stream.ptr] = stream
+        try:
+            stream = cupy.cuda.get_current_stream(index)
+            streams[stream.ptr] = stream
+        except (RuntimeError, IndexError):  # it does not have this GPU, which a plug-in may drive
+            pass
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        stream = torch.cuda.current_stream(index)
-        streams.setdefault(stream.cuda_stream, stream)
+        streams.setdefault(torch._C._cuda_getCurrentRawStream(index), torch)
     return streams

@@ -114,6 +114,10 @@ class Calls:
                 or (function_modes() and is_included(early))
             )
 
+        def is_intercepted() -> bool:
+            """As `is_watched`, but for the transforms, which make no graph."""
+            return bool(modes() or is_tracing() or is_included(early))
+
         def note_write(tensor: Any) -> None:
             """So that `backward` refuses a saved tensor that a kernel has since changed."""
             if (storages := running.storages) and storage_of(tensor) in storages:
@@ -121,6 +125,7 @@ class Calls:
             increment_version((tensor,))
 
         self.is_watched, self.note_write = is_watched, note_write
+        self.is_intercepted = is_intercepted
         self.has_grad = lambda _: core.is_grad_enabled()
 
 

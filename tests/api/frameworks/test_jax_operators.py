@@ -247,3 +247,28 @@ def test_on_several_devices(run_python):
     print(jax.tree.map(np.allclose, found, wanted))
     """
     assert run_python(script) == "[0. 2. 4. 6.] [0. 2. 4. 6.] [ 0.  4.  8. 12.]\n(True, True)"
+
+
+@pk.kernel
+def annotated(out, n: int, wide: pk.int64, a: float, b: pk.float64):
+    out[0], out[1], out[2], out[3] = n * n, wide << 20, a / 2, b / 2
+
+
+def test_traced_numbers_go_to_annotated_parameters(jax):
+    @pk.op
+    def given(x, n):
+        out = pk.empty_like(x, pk.float64, shape=4)
+        annotated(out, n, n, n, n, ndrange=1)
+        return out
+
+    for n in (100_001, -7):
+        assert jax.jit(given)(WEIGHT, n).tolist() == [n * n, n << 20, n / 2, n / 2]
+    with pytest.raises(pk.LaunchError, match=r"JAX is tracing given.*static_argnames"):
+        jax.jit(given)(WEIGHT, 0.5)
+
+
+def test_a_full_reduction_is_a_result(jax):
+    shares = pk.op(lambda x: (x / pk.sum(x), x @ x))
+    x = jax.numpy.array([1.0, 3.0])
+    for f in (shares, jax.jit(shares)):
+        assert [result.tolist() for result in f(x)] == [[0.25, 0.75], 10]

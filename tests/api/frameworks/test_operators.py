@@ -142,3 +142,14 @@ def test_no_framework_is_imported():
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "polykern._operators.plain" in modules
     assert not {"torch", "jax"} & set(modules)
+
+
+def test_gradients_in_a_dict_are_matched_by_key():
+    total = pk.op(lambda x, layer: x + layer["a"] + layer["b"]["c"] + layer["b"]["d"])
+    x, a, c, d = (np.full(2, k) for k in (1.0, 2.0, 3.0, 4.0))
+    call, arrays = Call.of(total, (x, {"a": a, "size": 2, "b": {"c": c, "d": d}}), {})
+    total.backward(lambda dy, x, layer: (x, {"b": {"d": d, "c": c}, "a": a}))
+    assert [gradient[0] for gradient in call.gradients([x], arrays)] == [1, 2, 3, 4]
+    total.backward(lambda dy, x, layer: {"layer": [a, c, d], "x": x})
+    with pytest.raises(pk.LaunchError, match=r"keys .*which no argument has"):
+        call.gradients([x], arrays)

@@ -1,6 +1,7 @@
 """MLX's arrays, and `mps` and `xpu` tensors, through stand-ins that follow their sources."""
 
 import gc
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,31 +18,92 @@ class MlxArray:
     the handle of a Metal buffer unless it is asked for the host's address."""
 
     def __init__(self, compute):
-        self._compute, self.values = compute, None
+        self._compute, self.values, self.is_tracer = compute, None, False
+
+    def evaluated(self):
+        if self.values is None:
+            self.values = self._compute()
+        return self.values
+
+    def __setitem__(self, key, other):
+        """As in indexing.cpp, it becomes another array. What was made of it has the old one."""
+        assert key is ...
+        self._compute, self.values = other._compute, other.values
+
+    def __neg__(self):
+        return MlxArray(self.evaluated().__neg__)
 
     def __dlpack_device__(self):
         return 8, 0
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        if self.values is None:
-            self.values = self._compute()
-        capsule = (self.values.copy() if copy else self.values).__dlpack__()
+        capsule = (self.evaluated().copy() if copy else self.evaluated()).__dlpack__()
         if dl_device != (1, 0):
             tensor, _ = dlpack._open(capsule)
             tensor.data, tensor.device[0] = 0xBAD0, 8
         return capsule
 
     def __array_namespace__(self):
-        return SimpleNamespace(from_dlpack=lambda x: MlxArray(np.from_dlpack(x).copy))
+        return sys.modules["mlx.core"]
 
 
-def test_mlx_arrays_are_host_memory():
+@pytest.fixture
+def mlx(monkeypatch):
+    def async_eval(x):
+        if x.is_tracer:  # as in transforms.cpp
+            raise ValueError("[async_eval] Not allowed inside a graph transformation.")
+
+    def asarray(x, dtype=None, copy=None):
+        """It narrows another library's doubles, unless it is asked for them."""
+        if isinstance(x, MlxArray):
+            return MlxArray(x.evaluated().copy if copy else x.evaluated)
+        return MlxArray(np.from_dlpack(x).astype(dtype or np.float32).copy)
+
+    core = SimpleNamespace(
+        array=MlxArray, asarray=asarray, async_eval=async_eval, stop_gradient=lambda x: x
+    )
+    core.from_dlpack, core.float64 = asarray, np.float64
+    monkeypatch.setitem(sys.modules, "mlx.core", core)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, y: scale(x, y, 2.0, ndrange=3),
+        lambda x, y: scale(y, y, 2.0, ndrange=3),
+        lambda x, y: pk.add(x, y, out=y),
+        lambda x, y: pk.map(lambda v: (2 * v, v), x, out=(y, None)),
+        lambda x, y: pk.copy(y, np.array([0.0, 2, 4])),
+    ],
+)
+def test_a_write_to_an_mlx_array_shows_in_no_other(mlx, write):
+    x, y = MlxArray(lambda: np.arange(3.0)), MlxArray(lambda: np.arange(3.0))
+    read, pending = x.evaluated(), -y
+    write(x, y)
+    assert_array_equal(y.evaluated(), [0, 2, 4])
+    assert_array_equal(pending.evaluated(), [0, -1, -2])
+    assert x.evaluated() is read
+
+
+def test_what_mlx_would_miss_is_refused(mlx):
+    x = MlxArray(lambda: np.arange(3.0))
+    with pytest.raises(pk.Error, match="read-only"):
+        pk.asarray(x, copy=False)[0] = 1
+    with pytest.raises(pk.LaunchError, match="MLX's arrays"), pk.capture():
+        scale(x, np.zeros(3), 2.0, ndrange=3)
+    x.is_tracer = True
+    with pytest.raises(pk.LaunchError, match="MLX's grad"):
+        scaled(x)
+
+
+def test_mlx_arrays_are_host_memory(mlx):
     x, y = MlxArray(lambda: np.arange(6.0)[::-2]), MlxArray(lambda: np.zeros(3))
     scale(x, y, 2.0, ndrange=3)
     assert_array_equal(y.values, [10, 6, 2])
     assert np.shares_memory(np.asarray(pk.asarray(y, copy=False)), y.values)
     for result in (scaled(x), pk.map(lambda v: 2 * v, x)):
         assert isinstance(result, MlxArray) and pk.asarray(result).tolist() == [10, 6, 2]
+        assert result.evaluated().dtype == np.float64
 
 
 @pytest.fixture(params=["mps", "xpu"])

@@ -241,3 +241,15 @@ def test_like_functions_give_ordinary_tensors(torch):
     assert pk.ones_like(x, torch.bool).all()
     with pytest.raises(pk.Error, match="cannot be negative"):
         pk.empty_like(x, shape=-1)
+
+
+def test_memory_that_polykern_keeps_cannot_be_freed_by_resizing(torch):
+    wrapped, read, written = torch.ones(4, dtype=torch.bfloat16), torch.ones(4), torch.ones(4)
+    kept = pk.asarray(wrapped, copy=False)
+    with pk.capture() as graph:
+        scale(read, written, 2.0, ndrange=4)
+    for tensor in (wrapped, read, written):
+        with pytest.raises(RuntimeError, match="not resizable"):
+            tensor.untyped_storage().resize_(1 << 20)
+    graph.replay()
+    assert (kept.tolist(), written.tolist()) == ([1] * 4, [2] * 4)

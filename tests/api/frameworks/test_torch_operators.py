@@ -1,6 +1,8 @@
 """`@pk.op` on PyTorch's tensors."""
 
 import dataclasses
+import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -333,3 +335,39 @@ def test_a_shape_that_needs_a_value_is_refused(torch, compiled):
     assert positives(torch.tensor([1.0, -1.0])).tolist() == [1]
     with pytest.raises(Exception, match="needs a value on the host"):
         compiled(positives, fullgraph=True)(torch.ones(2))
+
+
+@pytest.mark.parametrize("change", [{"shape": 5}, {"shape": (3, 1)}, {"dtype": pk.int32}])
+def test_results_that_have_changed_since_compiling_are_refused(torch, compiled, change):
+    wanted = {"shape": 3, "dtype": pk.float32}
+    ones = pk.op(lambda x: pk.ones_like(x, **wanted))
+    mean = compiled(lambda x: (y := ones(x)).sum() / len(y), fullgraph=True)
+    assert mean(torch.zeros(2)) == 1
+    wanted.update(change)
+    with pytest.raises(pk.LaunchError, match="when it was compiled"):
+        mean(torch.zeros(2))
+
+
+def test_a_full_reduction_is_a_result(torch, compiled):
+    mean, x = pk.op(lambda x: pk.sum(x) / len(x)), torch.arange(4.0)
+    for f in (mean, compiled(lambda x: mean(x), fullgraph=True)):
+        torch.testing.assert_close(f(x), x.mean())
+
+
+def test_arguments_that_no_graph_can_hold_break_it(torch, compiled):
+    applied, x = pk.op(lambda x, f: scaled(x, f())), torch.ones(2)
+    closing = compiled(lambda x, k: applied(x, lambda: k))
+    assert [closing(x, k)[0] for k in (1.0, 2.0, 3.0)] == [1, 2, 3]
+    with pytest.raises(Exception, match="NumPy's numbers are arrays too"):
+        compiled(lambda x, k: scaled(x, k), fullgraph=True)(x, np.float32(2))
+
+
+def test_a_transform_keeps_no_argument_alive(torch):
+    def factor():
+        return 3.0
+
+    applied, watch = pk.op(lambda x, f: scaled(x, f())), weakref.ref(factor)
+    assert torch.vmap(applied)(torch.ones(2, 1), f=factor).tolist() == [[3], [3]]
+    del factor
+    gc.collect()
+    assert watch() is None

@@ -162,5 +162,6 @@ def as_cuda_tensors(torch, library: Library, monkeypatch):
         return library.current.ptr
 
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", current_stream, raising=False)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_of", contextlib.nullcontext)
     return tensor_of

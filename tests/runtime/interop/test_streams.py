@@ -147,6 +147,47 @@ def test_a_capture_takes_first_and_warm_launches(cupy, theirs, captured):
     assert_array_equal(cupy.asnumpy(x), stepped(VALUES, 1, 2, 1, 2))
 
 
+def test_a_capture_takes_work_on_polykerns_arrays_alone(
+    cupy, theirs, captured, device, monkeypatch
+):
+    ours, spare = pk.asarray(VALUES, device=device), pk.asarray(-VALUES, device=device)
+    if theirs(x := cupy.array(VALUES)) is not x:  # then only PyTorch tells of the capture
+        monkeypatch.delitem(sys.modules, "cupy")
+    with pk.capture() as graph:
+        our_step(ours, 3)
+    step(spare, spare, 0, ndrange=len(VALUES))
+    pk.synchronize(device)
+
+    def work():
+        step(ours, ours, 1, ndrange=len(VALUES))
+        pk.kernel(step.__wrapped__)(ours, ours, 2, ndrange=len(VALUES))
+        graph.replay()
+        pk.copy(spare, ours)
+        with pytest.raises(pk.DeviceError, match="is capturing a graph"):
+            ours.numpy()
+
+    replay = captured(work)
+    assert_array_equal(ours.numpy(), VALUES)
+    replay()
+    replay()
+    assert_array_equal(spare.numpy(), stepped(VALUES, *[1, 2, 3] * 2))
+
+
+@pytest.mark.needs("torch")
+def test_a_resized_tensors_memory_is_not_used_again(cupy, monkeypatch):
+    torch = importlib.import_module("torch")
+    x = as_cuda_tensors(torch, cupy, monkeypatch)(cupy.array(VALUES))
+    x.set_(torch.from_numpy(VALUES).clone())  # a storage that can be resized
+    wrapped = pk.asarray(x, copy=False)
+    with pk.capture() as graph:
+        our_step(x, 1)
+    graph.replay()
+    x.resize_(100_000)
+    for use in (graph.replay, wrapped.numpy, lambda: our_step(wrapped, 1)):
+        with pytest.raises(pk.LaunchError, match="has been resized"):
+            use()
+
+
 def test_memory_that_a_capture_has_is_never_used_again(cupy, captured, device):
     x, ours = cupy.array(VALUES), [pk.asarray(VALUES, device=device)]
     replay = captured(lambda: step(ours.pop(), x, 1, ndrange=1001))
@@ -237,3 +278,12 @@ def test_autograd_hears_of_a_warm_write_on_a_gpu(cupy, monkeypatch):
     for k in range(3):
         step(x, y, 1, ndrange=1)
         assert (x._version, y._version) == (0, k + 1)
+
+
+def test_a_cupy_that_has_no_gpu_is_in_nobodys_way(cupy, device):
+    def get_current_stream(index):
+        raise RuntimeError("cudaErrorInsufficientDriver")
+
+    cupy.cuda.get_current_stream = get_current_stream
+    our_step(ours := pk.asarray(VALUES, device=device), 1)
+    assert_array_equal(ours.numpy(), stepped(VALUES, 1))

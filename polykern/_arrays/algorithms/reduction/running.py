@@ -71,7 +71,7 @@ def run(
                 blame(error, rule.op)
                 raise
             operands = [results]
-    return call.give(result) if shape or keepdims or out is not None else call.scalar(result)
+    return call.give(result) if shape or keepdims or out is not None else call.give_scalar(result)
 
 
 def translate(
