@@ -37,7 +37,7 @@ static inline void finish_streams(void)
 
 // With `a` half a unit further from 0, no quotient is near enough to a whole number
 // for rounding to matter.
-static inline void div_int64_lanes(
+static inline void div_rest_int64_lanes(
     vlong a_0, vlong a_1, vlong b_0, vlong b_1, vlong active_0, vlong active_1, vlong* result_0_2,
     vlong* result_1_2)
 {
@@ -83,6 +83,63 @@ static inline void div_int64_lanes(
         }
         tmp_result_0 = result_lanes[0];
         tmp_result_1 = result_lanes[1];
+        chosen_0 = select_vlong(mask_0, tmp_result_0, chosen_0);
+        chosen_1 = select_vlong(mask_1, tmp_result_1, chosen_1);
+    }
+    const vlong found_0 = chosen_0;
+    const vlong found_1 = chosen_1;
+    const vlong result_0 = select_vlong((vlong)(b_0 == 0LL), splat_vlong(0), found_0);
+    const vlong result_1 = select_vlong((vlong)(b_1 == 0LL), splat_vlong(0), found_1);
+    *result_0_2 = result_0;
+    *result_1_2 = result_1;
+}
+
+// A first quotient is a little too small, and leaves a rest that is hardly more than `b`.
+static inline void div_in_steps_int64_lanes(
+    vlong a_0, vlong a_1, vlong b_0, vlong b_1, vint active, vlong* result_0_2, vlong* result_1_2)
+{
+    const vlong rough_0 = truncate_vdouble_vlong(to_double_vlong_vdouble(a_0) * 0.9999999999999991
+        / to_double_vlong_vdouble(b_0));
+    const vlong rough_1 = truncate_vdouble_vlong(to_double_vlong_vdouble(a_1) * 0.9999999999999991
+        / to_double_vlong_vdouble(b_1));
+    vlong tmp_result_0 = splat_vlong(0);
+    vlong tmp_result_1 = splat_vlong(0);
+    div_rest_int64_lanes(a_0 - rough_0 * b_0, a_1 - rough_1 * b_1, b_0, b_1,
+        widen_vint_vlong_0(active), widen_vint_vlong_1(active), &tmp_result_0, &tmp_result_1);
+    const vlong result_0 = rough_0 + tmp_result_0;
+    const vlong result_1 = rough_1 + tmp_result_1;
+    *result_0_2 = result_0;
+    *result_1_2 = result_1;
+}
+
+// With `a` half a unit further from 0, no quotient is near enough to a whole number
+// for rounding to matter.
+static inline void div_int64_lanes(
+    vlong a_0, vlong a_1, vlong b_0, vlong b_1, vlong active_0, vlong active_1, vlong* result_0_2,
+    vlong* result_1_2)
+{
+    const vdouble dividend_0 = to_double_vlong_vdouble(a_0);
+    const vdouble dividend_1 = to_double_vlong_vdouble(a_1);
+    const long long value = bitcast_float64_int64(0.5) & 9223372036854775807LL;
+    const vdouble moved_0 =
+        dividend_0 + (vdouble)(value | ((vlong)dividend_0 & (-9223372036854775807LL - 1)));
+    const vdouble moved_1 =
+        dividend_1 + (vdouble)(value | ((vlong)dividend_1 & (-9223372036854775807LL - 1)));
+    vlong chosen_0 = splat_vlong(0);
+    vlong chosen_1 = splat_vlong(0);
+    const vlong holds_0 =
+        (vlong)((vdouble)((vlong)dividend_0 & 9223372036854775807LL) < 281474976710656.0);
+    const vlong holds_1 =
+        (vlong)((vdouble)((vlong)dividend_1 & 9223372036854775807LL) < 281474976710656.0);
+    chosen_0 = truncate_vdouble_vlong(moved_0 * (1.0 / to_double_vlong_vdouble(b_0)));
+    chosen_1 = truncate_vdouble_vlong(moved_1 * (1.0 / to_double_vlong_vdouble(b_1)));
+    const vlong mask_0 = active_0 & ~holds_0;
+    const vlong mask_1 = active_1 & ~holds_1;
+    if (any_vlong(mask_0 | mask_1)) {
+        vlong tmp_result_0 = splat_vlong(0);
+        vlong tmp_result_1 = splat_vlong(0);
+        div_in_steps_int64_lanes(a_0, a_1, b_0, b_1, pack_vlong_vint(mask_0, mask_1), &tmp_result_0,
+            &tmp_result_1);
         chosen_0 = select_vlong(mask_0, tmp_result_0, chosen_0);
         chosen_1 = select_vlong(mask_1, tmp_result_1, chosen_1);
     }
