@@ -42,8 +42,10 @@ class Devices(WorkerPlugin):
         self.device = pk.device(self.names[number % len(self.names)])
 
 
-def own_device():
-    return get_worker().plugins[Devices.name].device
+def own_device(worker=None):
+    plugin = (worker or get_worker()).plugins[Devices.name]
+    assert isinstance(plugin, Devices)
+    return plugin.device
 
 
 def smooth_block(block):
@@ -78,7 +80,7 @@ def local_cluster(workers, memory):
         threads_per_worker=1,
         memory_limit=memory,
         host="127.0.0.1",
-        dashboard_address=None,
+        dashboard_address=None,  # pyright: ignore[reportArgumentType]
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # it still serves /health
     )
 
@@ -101,7 +103,9 @@ def main():
     with Client(cluster) as client:
         client.register_plugin(Devices(options.device))
         print(f"The grid has {format_bytes(grid.nbytes)}, in {grid.npartitions} blocks.")
-        for line in sorted(client.run(describe).values()):
+        lines = client.run(describe)
+        assert isinstance(lines, dict)
+        for line in sorted(lines.values()):
             print(line)
         found = energy_after(grid, options.steps).compute()
     if not options.scheduler:
@@ -113,7 +117,7 @@ def main():
 
 def describe(dask_worker):
     limit = format_bytes(dask_worker.memory_manager.memory_limit)
-    return f"Worker {dask_worker.name} has {limit} and {dask_worker.plugins[Devices.name].device}."
+    return f"Worker {dask_worker.name} has {limit} and {own_device(dask_worker)}."
 
 
 if __name__ == "__main__":
