@@ -77,7 +77,7 @@ def test_a_check_must_fail_where_python_does(monkeypatch):
 
 @pytest.mark.needs("sanitizers", "clang")
 def test_the_sanitizers_see_a_private_array_overrun(tmp_path):
-    lines = "mine = pk.private(4, np.float32, fill=1)", "mine[i % 5] = x[i]", "y[i] = mine[n % 4]"
+    lines = "mine = pk.private(20, np.float32, fill=1)", "mine[i] = x[i]", "y[i] = mine[n % 4]"
     builds = {"gcc-native-sanitized": 1, "clang-native-sanitized": 1}
     with campaign.sanitizing(tmp_path, list(builds)):
         tally = campaign.apart(tmp_path, vectoriser.compare, [planted(*lines)], builds)

@@ -320,7 +320,9 @@ class Sweeps(Patterns):
         counter = head.split()[1]
         lines = [f"{counter} = -1", head]
         if self.chance(0.4):
-            lines[1:] = [f"while {counter} < {stop}:", f"    {counter} += 1"]
+            # It starts from a size, or it would take the type of a narrow integer that it meets.
+            lines = [f"{counter} = -min(pk.global_size(0), 1)", f"while {counter} < {stop}:"]
+            lines.append(f"    {counter} += 1")
         parts = [self._jump, self._nest if depth > 1 else self._assign]
         parts += [self.pick(self._jump, self._put, self.statement)] * self.chance(0.4)
         for part in self.random.sample(parts, len(parts)):
