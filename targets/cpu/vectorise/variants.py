@@ -97,11 +97,11 @@ class Variants:
         given = {var: builder.twin(var) for var in function.parameters}
         results = tuple(map(builder.twin, function.results))
         span, pairs = function.span, list(zip(given.values(), kinds, strict=True))
-        changed = set(traversal.writes(function.body))
-        body = rename(
-            function.body, {var: twin for var, twin in given.items() if var not in changed}
-        )
-        body = (*(ir.Assign(var, given[var], span=span) for var in given if var in changed), *body)
+        # A variable has one name in a file, so no other form of the function may share it.
+        declared = (v for s in traversal.statements(function.body) for v in traversal.declared(s))
+        local = {var: builder.twin(var) for var in (*traversal.writes(function.body), *declared)}
+        copies = (ir.Assign(local[var], given[var], span=span) for var in given if var in local)
+        body = (*copies, *rename(function.body, given | local))
         body = substitute_all(
             body, {var: kind for var, kind in pairs if isinstance(kind, ir.Literal)}
         )

@@ -124,7 +124,8 @@ class Integers:
     def may_wrap(self, op: ir.Op) -> bool:
         """Whether an operation on Python's ints may pass 64 bits."""
         results = (form(visit.result) for visit in self.execution.visits.get(id(op), ()))
-        return id(op) in self._wraps and any(r.range == Scalar.INT64.bounds for r in results)
+        is_doubted = op.type.is_integer and id(op) in self._wraps
+        return is_doubted and any(r.range == Scalar.INT64.bounds for r in results)
 
     def has_only_huge_operands(self, op: ir.Op) -> bool:
         """Whether each may be so large that two such pass 64 bits."""

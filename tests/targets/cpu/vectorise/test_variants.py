@@ -128,3 +128,13 @@ def test_lanes_that_count_together_get_places_of_their_own():
             range(starts[i, k], starts[i, k] + x[i]) for i in range(n) for k in range(x[i] % 3)
         ]
         assert sorted(place for each in taken for place in each) == list(range(count[0]))
+
+
+def test_a_helper_that_assigns_a_parameter_has_both_forms():
+    @pk.kernel
+    def kernel(x, out, n):
+        i = pk.global_id()
+        out[i] = x[i] ** n
+        out[i] += n**n
+
+    assert_agrees(kernel, integers(MOST), integers(MOST), np.int32(3))
